@@ -1,6 +1,4 @@
 /* The state in which a fingerprint or a diagnosis leaves each parameter, device by device. */
-#include <glib.h>
-
 #include "analyzer/core/lossless.h"
 #include "analyzer/measures/host/patterns.h"
 #include "analyzer/verdict/coverage.h"
@@ -79,11 +77,7 @@ static const char *why_idle(const struct result *result, const struct parameter 
 static const char *why_open(const struct result *result, enum role role, struct key_evidence seen)
 {
     const struct measurement *m = seen.unsettled;
-    /* The orchestrator's note reads "ROLE: trial: reason; advice". */
-    const struct text_list *skipped =
-        FIND(note, result->run->skipped,
-             g_str_has_prefix(note->text, role_name(role)) && strchr(note->text, ':'));
-    const char *why = skipped ? strrchr(skipped->text, ':') + 1 : NULL;
+    const struct skipped_trial *skipped = FIND(trial, result->run->skipped, trial->role == role);
 
     if (seen.departing)
         return textf("one trial showed %s, which departs, and no other settled that",
@@ -93,8 +87,8 @@ static const char *why_open(const struct result *result, enum role role, struct 
     if (m)
         return text_join(seen.settled_when_small ? "it showed only in the smallest set-up" : NULL,
                          "; at scale, ", m->reason);
-    return why ? textf("a trial was skipped, since%.*s", (int)strcspn(why, ";"), why)
-               : "no trial that could show it was reached";
+    return skipped ? textf("a trial was skipped, since %s", skipped->cause)
+                   : "no trial that could show it was reached";
 }
 
 static struct covered cover(const struct result *result, const struct parameter *parameter,

@@ -1,5 +1,7 @@
 #include "analyzer/verdict/run_facts.h"
 
+#include <glib.h>
+
 #include "analyzer/source/stored_trial.h"
 
 static struct text_list *texts_of(const json_t *object, const char *member)
@@ -18,6 +20,30 @@ static void read_roles(struct text_list *names, bool listed[DEVICE_ROLES])
 {
     for (enum role role = 0; role < DEVICE_ROLES; role++)
         listed[role] = FIND(name, names, text_is(name->text, role_name(role)));
+}
+
+/* The orchestrator stores each as "ROLE: trial: cause; advice". */
+static struct skipped_trial *read_skipped(struct text_list *notes)
+{
+    struct skipped_trial *skipped = NULL;
+
+    EACH (note, notes) {
+        const char *colon = strrchr(note->text, ':');
+        const char *cause = colon ? colon + 1 + strspn(colon + 1, " ") : note->text;
+        struct skipped_trial trial = {
+            .note = note->text,
+            .cause = textf("%.*s", (int)strcspn(cause, ";"), cause),
+            .role = ROLE_E2E,
+            .load_over_limits =
+                g_str_has_prefix(note->text, END_TO_END_PURPOSE) && strstr(note->text, " limits."),
+        };
+
+        for (enum role role = 0; role < DEVICE_ROLES; role++)
+            if (g_str_has_prefix(note->text, role_name(role)))
+                trial.role = role;
+        APPEND(skipped, trial);
+    }
+    return skipped;
 }
 
 /* An exported run holds these files itself. NULL if there is none. */
@@ -84,15 +110,16 @@ struct run_facts *run_facts_read(const struct source *source, const char *folder
         "", "run", "sweep", "suite", "fingerprint", "diagnose"
     };
     const json_t *about = source->about;
-    struct run_facts *run = ARENA_NEW(
-        struct run_facts, .command_name = member_copy(about, "command"),
-        .name = member_copy(about, "name"), .started = member_copy(about, "started"),
-        .testbed = member_copy(about, "testbed"),
-        .symptom = symptom_named(member_text(about, "symptom")),
-        .skipped = texts_of(about, "skipped"), .unfinished = texts_of(about, "unfinished"),
-        .twin = twin_from_json(json_object_get(about, TWIN_MEMBER)),
-        .points = member_count(about, "points"),
-        .tests = read_tests(json_object_get(about, "tests")));
+    struct run_facts *run =
+        ARENA_NEW(struct run_facts, .command_name = member_copy(about, "command"),
+                  .name = member_copy(about, "name"), .started = member_copy(about, "started"),
+                  .testbed = member_copy(about, "testbed"),
+                  .symptom = symptom_named(member_text(about, "symptom")),
+                  .skipped = read_skipped(texts_of(about, "skipped")),
+                  .unfinished = texts_of(about, "unfinished"),
+                  .twin = twin_from_json(json_object_get(about, TWIN_MEMBER)),
+                  .points = member_count(about, "points"),
+                  .tests = read_tests(json_object_get(about, "tests")));
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         if (text_is(run->command_name, commands[i]))

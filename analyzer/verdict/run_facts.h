@@ -54,14 +54,23 @@ struct sweep_axis {
     json_t *json; /* as the orchestrator wrote it */
 };
 
+/* A trial that a search asked for, and that could not run. */
+struct skipped_trial {
+    struct skipped_trial *next;
+    const char *note;      /* for the user: its purpose, the cause and some advice */
+    const char *cause;     /* a clause */
+    enum role role;        /* of the device that it was to test, or ROLE_E2E */
+    bool load_over_limits; /* an end-to-end load that the testbed's limits refused */
+};
+
 struct run_facts {
     enum run_kind command;
     const char *command_name, *name, *started, *testbed;
     const struct symptom *symptom; /* the one that was named, or NULL */
     bool tested[DEVICE_ROLES];
-    bool narrowed[DEVICE_ROLES];  /* to one device */
-    bool rate_limited;            /* a search's limits.rate is under the link's */
-    struct text_list *skipped;    /* each trial that could not run, and why */
+    bool narrowed[DEVICE_ROLES]; /* to one device */
+    bool rate_limited;           /* a search's limits.rate is under the link's */
+    struct skipped_trial *skipped;
     struct text_list *unfinished; /* why a search ended early */
     struct twin_report *twin;     /* of a diagnosis; or NULL */
     const struct survey *survey;  /* of a scan or a triage; or NULL */

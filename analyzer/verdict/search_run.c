@@ -144,8 +144,8 @@ void search_run_conclude(struct result *result)
 {
     result->scenario = result->run->command_name;
     result->scenario_text = NULL;
-    EACH (note, result->run->skipped)
-        result_warning(result, textf("Skipped %s.", note->text));
+    EACH (trial, result->run->skipped)
+        result_warning(result, textf("Skipped %s.", trial->note));
     EACH (note, result->run->unfinished)
         result_undecided(result, note->text);
     keep_parameters(result);

@@ -1,7 +1,5 @@
 #include "analyzer/verdict/symptoms.h"
 
-#include <glib.h>
-
 #include "analyzer/core/reference.h"
 #include "analyzer/measures/e2e/symptoms.h"
 #include "analyzer/verdict/proof.h"
@@ -90,10 +88,9 @@ static bool limits_may_hide(const struct result *result, const struct symptom *s
 {
     if (result->run->command != COMMAND_DIAGNOSE)
         return false;
-    return result->run->rate_limited || (!measurement_known(result->measurements, symptom->key) &&
-                                         FIND(note, result->run->skipped,
-                                              g_str_has_prefix(note->text, END_TO_END_PURPOSE) &&
-                                                  strstr(note->text, " limits.")));
+    return result->run->rate_limited ||
+           (!measurement_known(result->measurements, symptom->key) &&
+            FIND(trial, result->run->skipped, trial->load_over_limits));
 }
 
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
