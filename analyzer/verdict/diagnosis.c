@@ -51,13 +51,27 @@ static struct finding *confirm_findings(struct result *result)
     return confirmed;
 }
 
+/* Adds a finding for each sole cause of a symptom that is not among the `known` findings. */
+static void blame_causes(struct result *result, struct finding *known)
+{
+    EACH (check, result->run->twin ? result->run->twin->checks : NULL) {
+        const struct twin_attempt *cause = proof_sole_cause(result, check, known);
+
+        if (!cause || !symptom_needs_cause(result, check->symptom))
+            continue;
+        EACH (change, cause->changes)
+            if (!proof_is_found(known, change) && !proof_is_found(result->findings, change))
+                findings_blame(result, change);
+    }
+}
+
 /* Those that explain a symptom come first. */
 static void settle_findings(struct result *result)
 {
     struct finding *confirmed = confirm_findings(result);
 
     result->findings = NULL;
-    proof_blame(result, confirmed);
+    blame_causes(result, confirmed);
     EACH (finding, confirm_findings(result)) {
         /* Where the peers are the cause, the one that differs from them is the sound one. */
         struct finding *odd =

@@ -1,8 +1,6 @@
 #include "analyzer/verdict/proof.h"
 
-#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/search_run.h"
-#include "analyzer/verdict/symptoms.h"
 
 const struct twin_check *proof_check(const struct result *result, const struct symptom *symptom)
 {
@@ -32,14 +30,14 @@ const struct twin_change *proof_change(const struct twin_attempt *attempt,
     return FIND(change, attempt->changes, concerns(change, finding));
 }
 
-static bool is_found(struct finding *findings, const struct twin_change *change)
+bool proof_is_found(struct finding *findings, const struct twin_change *change)
 {
     return FIND(finding, findings, concerns(change, finding));
 }
 
 static bool mends_findings(const struct twin_attempt *attempt, struct finding *findings)
 {
-    return is_cause(attempt) && !FIND(change, attempt->changes, !is_found(findings, change));
+    return is_cause(attempt) && !FIND(change, attempt->changes, !proof_is_found(findings, change));
 }
 
 /* A value that is as declared is a choice, unless the operator asks for this symptom's cause. */
@@ -48,22 +46,18 @@ static const struct twin_change *accepted_in(const struct result *result,
                                              struct finding *findings)
 {
     return FIND(change, result->run->symptom ? NULL : attempt->changes,
-                !is_found(findings, change) && parameter_find(change->key) &&
+                !proof_is_found(findings, change) && parameter_find(change->key) &&
                     parameter_declared(parameter_find(change->key), &result->declared).kind);
 }
 
-void proof_blame(struct result *result, struct finding *known)
+const struct twin_attempt *proof_sole_cause(const struct result *result,
+                                            const struct twin_check *check, struct finding *known)
 {
-    EACH (check, result->run->twin ? result->run->twin->checks : NULL) {
-        const struct twin_attempt *cause = FIND(it, check->attempts, is_cause(it));
+    const struct twin_attempt *cause = FIND(it, check->attempts, is_cause(it));
 
-        if (COUNT(it, check->attempts, is_cause(it)) != 1 || accepted_in(result, cause, known) ||
-            !symptom_needs_cause(result, check->symptom))
-            continue;
-        EACH (change, cause->changes)
-            if (!is_found(known, change) && !is_found(result->findings, change))
-                findings_blame(result, change);
-    }
+    return COUNT(it, check->attempts, is_cause(it)) == 1 && !accepted_in(result, cause, known)
+               ? cause
+               : NULL;
 }
 
 const struct twin_attempt *proof_cure(const struct result *result, const struct finding *finding,

@@ -3,8 +3,12 @@
 
 #include "analyzer/verdict/run_facts.h"
 
-/* Adds a finding for each sole cause of a symptom that is not among the `known` findings. */
-void proof_blame(struct result *result, struct finding *known);
+/* The only attempt that ended the check's symptom, unless it undoes an accepted choice; or NULL. */
+const struct twin_attempt *proof_sole_cause(const struct result *result,
+                                            const struct twin_check *check, struct finding *known);
+
+/* Whether the change mends one of these findings. */
+bool proof_is_found(struct finding *findings, const struct twin_change *change);
 
 /* The twin's check of the symptom, or NULL. */
 const struct twin_check *proof_check(const struct result *result, const struct symptom *symptom);

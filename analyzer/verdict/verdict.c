@@ -186,11 +186,14 @@ static bool leaves_open(const struct result *result, unsigned invariant)
     return FIND(m, result->measurements, m->withheld_by == invariant);
 }
 
-/* A search feels for the tester's limits and for pauses, and makes up for the trials that meet
- * them. */
+/*
+ * A search feels for the tester's limits and for pauses, and makes up for the trials that meet
+ * them. Returns the broken invariants that this excuses.
+ */
 static unsigned excuse_probing(struct result *result, unsigned broken)
 {
     unsigned probed = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_PAUSE;
+    unsigned excused = 0;
 
     EACH (row, run_is_search(result->run) && !result->partial ? result->invariants : NULL) {
         if (!(row->invariant & probed & broken) || leaves_open(result, row->invariant))
@@ -201,14 +204,14 @@ static unsigned excuse_probing(struct result *result, unsigned broken)
         row->held = true;
         row->detail = textf("it held wherever a figure rests on it, and broke in %zu other trial%s",
                             trials, plural(trials));
-        broken &= ~row->invariant;
+        excused |= row->invariant;
     }
-    return broken;
+    return excused;
 }
 
 void verdict_conclude(struct result *result, unsigned broken)
 {
-    unsigned excused = broken & ~excuse_probing(result, broken);
+    unsigned excused = excuse_probing(result, broken);
 
     broken &= ~excused;
 
