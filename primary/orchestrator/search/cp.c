@@ -11,7 +11,6 @@
 #define CLEAR_NOISES 8.0
 #define UNMARKED_MAX_BYTES 2.5e6 /* above the kmin of common profiles, below most buffers */
 #define UNMARKED_ROUND_TRIPS 2.0
-#define TRIAL_PACKETS_MAX 2e6
 #define CEILING_MARGIN 0.97
 #define ROUND_TRIP_FRAMES 40.0 /* resolve a queue, and paths whose lengths differ by a little */
 #define TRIAL_FRAMES 1e5
@@ -20,14 +19,6 @@
 #define CLASS_PACKETS 6000.0
 #define CLASS_NS_MAX 3e9
 #define EVEN_FILLS 1.5 /* times the full queue pass through it while two senders load it alike */
-#define SHALLOWER 0.75
-
-double cp_affordable_in(const struct search *search, const struct cp_known *known, double most_ns)
-{
-    double time_ns = fmin(most_ns, search->longest_ns);
-
-    return fmin(TRIAL_PACKETS_MAX, 0.7 * time_ns / cp_load_ns(&known->egress, 1));
-}
 
 /* The smallest packets, from `least_bytes` on, of which the tester sends an overload. */
 static void choose_packets(const struct search *search, struct cp_egress *egress,
@@ -60,52 +51,6 @@ static uint32_t fine_payload_bytes(const struct search *search, uint32_t least_b
            least_bytes < search->path->mtu_bytes)
         least_bytes *= 2;
     return least_bytes;
-}
-
-/* Keeps the surest rate so far. Between pauses the egress may have stood idle. */
-static void learn(struct cp_known *known, const struct search_result *result)
-{
-    const struct observed_queue *queue = &result->observed.queue;
-    double error = queue->drain_error_bps / queue->drain_bps;
-
-    known->queue = *queue;
-    known->egress.sprayed |= queue->sprayed;
-    known->egress.noise_ns = fmax(known->egress.noise_ns, queue->noise_ns);
-    known->egress.skew_ns = fmax(known->egress.skew_ns, queue->skew_ns);
-    if (queue->frame_bytes > 0)
-        known->egress.frame_bytes = queue->frame_bytes;
-    if (error <= known->drain_error && !cp_was_paused(result)) {
-        known->egress.drain_bps = queue->drain_bps;
-        known->drain_error = error;
-    }
-}
-
-static const struct search_result *sweep_once(struct search *search, struct cp_known *known,
-                                              struct cp_sweep sweep, const char *measure,
-                                              const char *purpose)
-{
-    cp_open(search, CP_SWEEP_SCENARIO, measure, cp_script_sweep(&known->egress, sweep));
-
-    const struct search_result *result =
-        search_run(search, "cp: %s, to a depth of %.0f KB", purpose, sweep.to_bytes / 1000);
-
-    learn(known, result);
-    return result;
-}
-
-const struct search_result *cp_run_sweep(struct search *search, struct cp_known *known,
-                                         struct cp_sweep sweep, const char *measure,
-                                         const char *purpose)
-{
-    const struct search_result *result = sweep_once(search, known, sweep, measure, purpose);
-
-    if (!cp_was_paused(result))
-        return result;
-    known->egress.ingress_bytes *= SHALLOWER;
-    known->top_bytes *= SHALLOWER;
-    sweep.to_bytes = fmin(sweep.to_bytes, known->top_bytes);
-    sweep.from_bytes = fmin(sweep.from_bytes, SHALLOWER * sweep.to_bytes);
-    return sweep_once(search, known, sweep, measure, purpose);
 }
 
 static const struct search_result *run_burst(struct search *search, struct cp_known *known,
@@ -145,7 +90,7 @@ static bool find_rate(struct search *search, struct cp_known *known)
 
         if (!(result->held & INVARIANT_DEVICE_ANSWERED))
             return false;
-        learn(known, result);
+        cp_learn(known, result);
         if (cp_was_paused(result)) {
             /* A single sender was not held up, unless this is its burst. */
             egress->drain_bps =
@@ -215,8 +160,8 @@ static const struct search_result *explore(struct search *search, struct cp_know
     most_bytes = fmin(most_bytes, cp_affordable(search, known) * egress->frame_bytes / 3);
     for (;; depth_bytes = next_depth(search, known, depth_bytes)) {
         depth_bytes = fmin(depth_bytes, most_bytes);
-        result = sweep_once(search, known, (struct cp_sweep){ .to_bytes = depth_bytes }, "queue",
-                            "a deeper queue");
+        result = cp_sweep_once(search, known, (struct cp_sweep){ .to_bytes = depth_bytes }, "queue",
+                               "a deeper queue");
         if (!result->ran || cp_was_paused(result))
             break;
         if (known->clean_bytes == 0)
@@ -271,7 +216,7 @@ static const struct search_result *run_buffer(struct search *search, struct cp_k
     if (depth_bytes > known->full_bytes && known->overflowed && known->egress.sharing > 1)
         sweep.even_packets =
             fmin(EVEN_FILLS * known->full_bytes, most_bytes / 4) / known->egress.frame_bytes;
-    return sweep_once(search, known, sweep, "buffer", "the buffer");
+    return cp_sweep_once(search, known, sweep, "buffer", "the buffer");
 }
 
 /* A queue that two even senders take deeper shows that the limit is on each of them. */

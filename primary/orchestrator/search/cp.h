@@ -22,7 +22,9 @@ struct cp_known {
     bool several_paths;
 };
 
-/* In cp.c. The packets that fit a trial of at most `most_ns`, with room to fill and to drain. */
+/* In cp_sweep.c: */
+
+/* The packets that fit a trial of at most `most_ns`, with room to fill and to drain. */
 double cp_affordable_in(const struct search *search, const struct cp_known *known, double most_ns);
 
 static inline double cp_affordable(const struct search *search, const struct cp_known *known)
@@ -30,7 +32,15 @@ static inline double cp_affordable(const struct search *search, const struct cp_
     return cp_affordable_in(search, known, CP_TRIAL_NS_MAX);
 }
 
-/* Runs a sweep, and learns from it. One that a pause spoils is run once more, less deep. */
+/* Takes in the queue that a trial saw, and keeps the surest rate so far. */
+void cp_learn(struct cp_known *known, const struct search_result *result);
+
+/* Runs a sweep, and learns from it. */
+const struct search_result *cp_sweep_once(struct search *search, struct cp_known *known,
+                                          struct cp_sweep sweep, const char *measure,
+                                          const char *purpose);
+
+/* Likewise, but one that a pause spoils is run once more, less deep. */
 const struct search_result *cp_run_sweep(struct search *search, struct cp_known *known,
                                          struct cp_sweep sweep, const char *measure,
                                          const char *purpose);

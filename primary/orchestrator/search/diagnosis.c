@@ -3,12 +3,6 @@
 #include "primary/orchestrator/search/rp.h"
 
 #define FULL_QPS 256U
-#define FULL_SENDERS 8U
-
-uint32_t search_full_senders(const struct search *search, enum role role)
-{
-    return (uint32_t)min_u64(search_senders(&search->testbed, role), FULL_SENDERS);
-}
 
 static bool is_answered(const struct search_result *trial, enum parameter_id id)
 {

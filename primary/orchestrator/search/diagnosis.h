@@ -56,6 +56,3 @@ void search_trigger(struct search *search, struct suspect *suspect);
  */
 bool search_symptoms(struct search *search, const struct symptom *only,
                      const struct device_range *devices, struct suspect *suspects);
-
-/* So many senders make the full scale. */
-uint32_t search_full_senders(const struct search *search, enum role role);

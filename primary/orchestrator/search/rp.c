@@ -24,13 +24,6 @@
 #define OF_STEPS RP_OF_RECOVERY, RP_DECREASE_PERIOD, RP_FIRST_CUT, RP_ALPHA_HALF_LIFE
 #define OF_NAMING RP_CONTROLLER, RP_HEEDS_CNP, RP_DCQCN
 
-static bool fails(const struct search_result *result, enum parameter_id check)
-{
-    const struct measurement *m = search_measured(result, check);
-
-    return m && m->value.kind == VALUE_FLAG && m->value.number == 0;
-}
-
 static bool runs(const struct search_result *result, enum rp_controller controller)
 {
     const struct measurement *m = search_measured(result, RP_CONTROLLER);
@@ -38,66 +31,9 @@ static bool runs(const struct search_result *result, enum rp_controller controll
     return m && text_is(m->value.choice, parameters[RP_CONTROLLER].key.choices[controller]);
 }
 
-bool rp_may_be_dcqcn(const struct search_result *result)
-{
-    return result->ran && !fails(result, RP_HEEDS_CNP) && !fails(result, RP_DCQCN);
-}
-
-static const struct search_result *latest(const struct search *search, rp_tells *tells,
-                                          enum parameter_id id, bool own)
-{
-    for (const struct search_step *step = search->steps + search->step_count;
-         step-- > search->steps;)
-        if (step->scenario.flow_count &&
-            (!own || step->request->scale.device == search->scale.device) &&
-            tells(step->result->last, id))
-            return step->result->last;
-    return search_result_from_json(NULL);
-}
-
-const struct search_result *rp_recall(const struct search *search, rp_tells *tells,
-                                      enum parameter_id id)
-{
-    const struct search_result *own = latest(search, tells, id, true);
-
-    return own->ran ? own : latest(search, tells, id, false);
-}
-
-static bool bounds(const struct search_result *trial, enum parameter_id id)
-{
-    return search_low(trial, id) >= 0 && search_high(trial, id) > 0;
-}
-
-static bool answers(const struct search_result *trial, enum parameter_id id)
-{
-    const struct measurement *m = search_entry(trial, id);
-
-    return m && (m->value.kind || m->inapplicable);
-}
-
 static bool bounds_or_answers(const struct search_result *trial, enum parameter_id id)
 {
-    return bounds(trial, id) || answers(trial, id);
-}
-
-double rp_guess(const struct search *search, enum parameter_id id, double fallback)
-{
-    const struct search_result *trial = rp_recall(search, bounds, id);
-
-    return trial->ran ? search_middle(trial, id) : fallback;
-}
-
-bool rp_lacks(const struct search *search, size_t since, enum parameter_id id)
-{
-    for (size_t step = since; step < search->step_count; step++) {
-        const struct search_result *trial = search->steps[step].result->last;
-
-        /* Where every CNP cuts, no further train can bound the period more closely. */
-        if (answers(trial, id) ||
-            (trial->observed.cuts.every_cnp && id == RP_DECREASE_PERIOD && bounds(trial, id)))
-            return false;
-    }
-    return search_wants(search, id);
+    return rp_bounds(trial, id) || rp_answers(trial, id);
 }
 
 static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
@@ -117,7 +53,7 @@ static uint32_t choose_mtu(const struct search *search)
 
 static struct rp_known first_guesses(const struct search *search, double min_rate_bps)
 {
-    const struct search_result *steps = rp_recall(search, bounds, RP_INCREASE_PERIOD);
+    const struct search_result *steps = rp_recall(search, rp_bounds, RP_INCREASE_PERIOD);
     uint32_t mtu_bytes = choose_mtu(search);
     bool slow = mtu_bytes > SEARCH_MTU_BYTES && packet_time_ns(search, mtu_bytes) > PACKET_MAX_NS;
     double packet_bits = 8 * ((slow ? SEARCH_MTU_BYTES : mtu_bytes) + SEARCH_HEADER_BYTES);
@@ -214,7 +150,7 @@ static double find_congestion_control(struct search *search)
 {
     size_t since = search->step_count;
     /* A search for single keys comes after one that has named the controller. */
-    const struct search_result *result = latest(search, answers, RP_CONTROLLER, true);
+    const struct search_result *result = rp_latest(search, rp_answers, RP_CONTROLLER, true);
     bool named = result->ran && search->only_keys && !search_wants(search, OF_NAMING);
 
     if (!named)

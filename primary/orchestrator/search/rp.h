@@ -31,12 +31,22 @@ void search_rp_recovery(struct search *search, struct rp_known *known);
 /* Of a sender that slows down on delay. */
 void search_rp_target(struct search *search);
 
+/* In rp_recall.c: */
+
 /* Whether the trial ran, and did not show a sender that ignores CNPs or runs another controller. */
 bool rp_may_be_dcqcn(const struct search_result *result);
 
 typedef bool rp_tells(const struct search_result *trial, enum parameter_id id);
 
-/* The latest trial that `tells`, of this NIC or else of any; failing that, an empty one. */
+/* Whether it bounds the parameter on both sides; whether it measures it or rules it out. */
+bool rp_bounds(const struct search_result *trial, enum parameter_id id);
+bool rp_answers(const struct search_result *trial, enum parameter_id id);
+
+/* The latest trial that `tells`, with `own` only of this NIC; failing that, an empty one. */
+const struct search_result *rp_latest(const struct search *search, rp_tells *tells,
+                                      enum parameter_id id, bool own);
+
+/* That of this NIC, or else of any. */
 const struct search_result *rp_recall(const struct search *search, rp_tells *tells,
                                       enum parameter_id id);
 

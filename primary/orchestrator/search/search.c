@@ -6,6 +6,7 @@
 #include "common/config/nics.h"
 
 #define BACK_OFFS_MAX 3
+#define FULL_SENDERS 8U
 #define STEP_PACKETS 500e3 /* on average, over all the steps that a search may take */
 
 struct search *search_start(const struct testbed *testbed, size_t steps_max,
@@ -180,26 +181,6 @@ bool search_all_answered(const struct search *search)
     return true;
 }
 
-void search_parameters(struct search *search, enum role role)
-{
-    static void (*const searches[DEVICE_ROLES])(struct search *) = {
-        [ROLE_NP] = search_np,
-        [ROLE_RP] = search_rp,
-        [ROLE_CP] = search_cp,
-    };
-
-    searches[role](search);
-}
-
-bool search_role(struct search *search, enum role role)
-{
-    bool passed = search_gates(search, role);
-
-    if (passed)
-        search_parameters(search, role);
-    return passed;
-}
-
 uint64_t search_longest_ns(const struct testbed *testbed)
 {
     uint64_t limit_ns = testbed->limits.duration_ns;
@@ -237,4 +218,9 @@ uint32_t search_senders(const struct testbed *testbed, enum role role)
         for (size_t p = 0; p < h->port_count; p++)
             ports += (h->ports[p].roles & PORT_CP_SENDER) != 0;
     return ports;
+}
+
+uint32_t search_full_senders(const struct search *search, enum role role)
+{
+    return (uint32_t)min_u64(search_senders(&search->testbed, role), FULL_SENDERS);
 }

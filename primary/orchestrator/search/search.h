@@ -152,6 +152,9 @@ uint32_t search_devices(const struct testbed *testbed, enum role role);
 /* How many senders the testbed can set against one of them. */
 uint32_t search_senders(const struct testbed *testbed, enum role role);
 
+/* So many senders make the full scale. */
+uint32_t search_full_senders(const struct search *search, enum role role);
+
 /* Whether those two, each numbered within its role, are one NIC. */
 bool search_same_nic(const struct testbed *testbed, uint32_t sender, uint32_t receiver);
 
