@@ -1,7 +1,6 @@
 /* Confirms one suspect, and bisects senders, QPs and MTU down to its smallest trigger. */
 #include "primary/orchestrator/search/diagnosis.h"
 
-#define MTU_MIN_BYTES 256U
 #define CLEAR_WIDTH 0.25 /* a figure with a wider interval may neither depart nor be in order */
 
 enum probe_outcome {
@@ -114,7 +113,8 @@ static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
     enum probe_outcome outcome = SHOWS;
     struct scale scale = b->scale;
 
-    for (uint32_t mtu = showing_bytes / 2; outcome == SHOWS && mtu >= MTU_MIN_BYTES; mtu /= 2) {
+    for (uint32_t mtu = showing_bytes / 2; outcome == SHOWS && mtu >= SEARCH_MTU_MIN_BYTES;
+         mtu /= 2) {
         if (!search_can_measure(b->search, b->suspect->key, mtu))
             return;
         scale.mtu_bytes = mtu;

@@ -14,7 +14,6 @@
 #define CEILING_MARGIN 0.97
 #define ROUND_TRIP_FRAMES 40.0 /* resolve a queue, and paths whose lengths differ by a little */
 #define TRIAL_FRAMES 1e5
-#define PAYLOAD_MIN_BYTES 256U
 #define CROWD_BITS_PER_QP (100 * 200 * 8.0) /* its one small message, at 1% of the link */
 #define CLASS_PACKETS 6000.0
 #define CLASS_NS_MAX 3e9
@@ -293,7 +292,7 @@ void search_cp(struct search *search)
     if (search->several_paths && !cp_needs_no_side(egress))
         return;
     if (egress->sprayed)
-        choose_packets(search, egress, fine_payload_bytes(search, PAYLOAD_MIN_BYTES));
+        choose_packets(search, egress, fine_payload_bytes(search, SEARCH_MTU_MIN_BYTES));
     /* Until it is known which path a second sender takes, one is used only if it is needed. */
     egress->source_count =
         known.senders > 1 && (egress->sprayed || !cp_needs_no_side(egress)) ? 2 : 1;

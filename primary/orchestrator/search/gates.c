@@ -117,9 +117,10 @@ static bool passes(struct search *search, struct search_path *path, uint32_t nic
 static uint64_t burst_messages(const struct search *search, const struct flow_conf *flow,
                                double rate_bps)
 {
-    double packets = flow->message_bytes / 256.0 * flow->qps;
-    double pause_ns = search_packets_ns(packets, 256, SEARCH_GATE_SHARE * search->link_bps) -
-                      search_packets_ns(packets, 256, rate_bps);
+    double packets = (double)flow->message_bytes / SEARCH_MTU_MIN_BYTES * flow->qps;
+    double pause_ns =
+        search_packets_ns(packets, SEARCH_MTU_MIN_BYTES, SEARCH_GATE_SHARE * search->link_bps) -
+        search_packets_ns(packets, SEARCH_MTU_MIN_BYTES, rate_bps);
     double budget_ns =
         (double)search->testbed.limits.pause_ns / (search->testbed.tester.lanes > 1 ? 4 : 2);
 
@@ -135,8 +136,9 @@ static void find_ceilings(struct search *search)
     double rate_bps = floor(fmin(CEILING_SHARE * search->link_bps, search->limit_bps));
     uint32_t lanes = search->testbed.tester.lanes;
     unsigned ways = path->role == ROLE_CP ? 1 : 2, turns = ways * (lanes > 1 ? 2 : 1);
-    double turn_ns = floor(fmin(gate_ns(search, 3 * search_packets_ns(4096, 256, rate_bps)),
-                                search->longest_ns / turns));
+    double turn_ns =
+        floor(fmin(gate_ns(search, 3 * search_packets_ns(4096, SEARCH_MTU_MIN_BYTES, rate_bps)),
+                   search->longest_ns / turns));
     struct scenario *scenario = search_open(search, "gate/ceiling", turns * turn_ns);
     struct flow_conf flows[4];
 

@@ -22,6 +22,11 @@ struct cnp_pace {
     double latency_ns;
 };
 
+static double wanted_width(const struct search *search)
+{
+    return search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
+}
+
 /* Where the scale fixes the MTU, small packets are messages of their own. */
 static void set_payload(const struct search *search, struct scenario *scenario, uint32_t bytes)
 {
@@ -50,7 +55,7 @@ static uint32_t choose_payload(const struct search *search, double spacing_ns)
 {
     uint32_t bytes = search_largest_mtu_bytes(search);
 
-    while (bytes > 256 && mark_spacing_ns(search, bytes) > spacing_ns &&
+    while (bytes > SEARCH_MTU_MIN_BYTES && mark_spacing_ns(search, bytes) > spacing_ns &&
            mark_spacing_ns(search, bytes / 2) < 0.7 * mark_spacing_ns(search, bytes))
         bytes /= 2;
     return bytes;
@@ -130,7 +135,7 @@ static struct cnp_pace find_pace(struct search *search)
     }
     struct cnp_pace pace = { fmax(duration_ns / cnps, result->observed.cnp.gap_ns),
                              fmax(result->observed.cnp.latency_ns, search->round_trip_ns) };
-    double width = search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
+    double width = wanted_width(search);
     double interval_ns = fmin(pace.gap_ns, search_high(fitted, NP_CNP_INTERVAL));
     uint32_t finer_bytes = choose_payload(search, width / 2 * interval_ns);
 
@@ -199,8 +204,7 @@ static void find_capacity(struct search *search, const struct cnp_pace *pace)
     const struct search_result *result = run_capacity(search, step_ns, all);
     double width = search_width(result, NP_CNP_CAPACITY);
 
-    if (width > (search->rough ? ROUGH_WIDTH : WIDTH_WANTED) ||
-        (result->ran && !(search_low(result, NP_CNP_CAPACITY) > 0)))
+    if (width > wanted_width(search) || (result->ran && !(search_low(result, NP_CNP_CAPACITY) > 0)))
         result = run_capacity(search, step_ns *= search->rough ? 3 : GROWTH, all);
     if (!search->rough || !search->scale.qps || !search_measured(result, NP_CNP_CAPACITY))
         return;
@@ -223,7 +227,7 @@ void search_np(struct search *search)
     if (search_wants(search, NP_CNP_INTERVAL, NP_LIMITER_SCOPE, NP_CNP_CAPACITY, NP_SENDS_CNP))
         pace = find_pace(search);
     /* A host that takes a pair's marks a gap apart would seem to hold back the second CNP. */
-    if (pace.gap_ns > 2 * search_packets_ns(1, 256, search->path->drain_bps) &&
+    if (pace.gap_ns > 2 * search_packets_ns(1, SEARCH_MTU_MIN_BYTES, search->path->drain_bps) &&
         search_wants(search, NP_LIMITER_SCOPE))
         find_scope(search, &pace);
     if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))

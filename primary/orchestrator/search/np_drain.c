@@ -5,7 +5,6 @@
 #define BURSTS_MAX 8
 #define FIRST_PACKETS 1024.0
 #define PACKETS_MAX 16384.0
-#define SMALLEST_BYTES 256U
 #define GROWTH 4
 #define BURST_MAX_NS 1e9
 #define PAUSE_SHARE 0.5 /* of limits.pause */
@@ -36,7 +35,8 @@ static double burst_ns(const struct search *search, const struct burst *burst)
 static const struct search_result *run_burst(struct search *search, const struct burst *burst,
                                              double for_ns)
 {
-    double crowd_ns = search_packets_ns(search->scale.qps, 256, search->link_bps); /* goes first */
+    double crowd_ns = search_packets_ns(search->scale.qps, SEARCH_MTU_MIN_BYTES,
+                                        search->link_bps); /* goes first */
     struct scenario *scenario = search_open(
         search, "np/drain-rate", fmin(crowd_ns + fmax(for_ns, NS_PER_US), search->longest_ns));
     struct flow_conf *flow = search_flow(search, NULL);
@@ -78,7 +78,7 @@ void np_find_drain(struct search *search)
             for_ns >= search_packets_ns(FIRST_PACKETS / 2, burst.mtu_bytes, burst.bps)) {
             /* So slow a host answers few large packets before the trial ends. */
             burst.eased = true;
-            burst.mtu_bytes = SMALLEST_BYTES;
+            burst.mtu_bytes = SEARCH_MTU_MIN_BYTES;
             burst.bps = floor(fmin(top_bps, SEARCH_GATE_SHARE * search->link_bps) / 2);
             continue;
         }

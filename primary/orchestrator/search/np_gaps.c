@@ -12,7 +12,8 @@
 
 static uint64_t skip_ns(const struct search *search)
 {
-    return whole_ns(fmax(SKIP_MIN_NS, search_packets_ns(1, 256, search->link_bps)));
+    return whole_ns(
+        fmax(SKIP_MIN_NS, search_packets_ns(1, SEARCH_MTU_MIN_BYTES, search->link_bps)));
 }
 
 static struct rule_conf drop_rule(const char *flows, uint32_t psn, uint32_t psns)

@@ -120,6 +120,14 @@ static inline const struct measurement *search_measured(const struct search_resu
     return measurement_known(result->measurements, parameter_key(id));
 }
 
+/* Whether that flag was measured, and is set. */
+static inline bool search_is_true(const struct search_result *result, const char *key)
+{
+    const struct measurement *m = measurement_known(result->measurements, key);
+
+    return m && m->value.number != 0;
+}
+
 static inline bool search_shows(const struct search_result *trial, const char *key)
 {
     return FIND(fault, trial->shows, text_is(fault->key, key));

@@ -162,12 +162,11 @@ static bool has_fit(const struct search_result *trial, enum parameter_id id)
 
 static void take_guesses(struct recovery_search *recovery, const struct search_result *trial)
 {
-    const struct measurement *clamp = search_measured(trial, RP_CLAMP_TARGET);
     double low_bps = search_low(trial, RP_AI_RATE), high_bps = search_high(trial, RP_AI_RATE);
     double width = 2 * (high_bps - low_bps) / (high_bps + low_bps) - INCREASE_SYSTEMATIC;
     double wanted = recovery->turns.search->rough ? 0.12 : 0.045;
 
-    recovery->clamps = clamp && clamp->value.number != 0;
+    recovery->clamps = search_is_true(trial, parameter_key(RP_CLAMP_TARGET));
     recovery->early_steps = fmax(trial->observed.recovery.early_steps, 2);
     /* The margin of the additive step falls with the root of the repeats. */
     if (width > 0 && trial->observed.recovery.repeats > 0)

@@ -18,6 +18,7 @@
 #define SEARCH_TRIALS_MAX 128 /* for one role */
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
 #define SEARCH_GATE_SHARE 0.05    /* of the link, for all of a gate's flows together */
+#define SEARCH_MTU_MIN_BYTES 256U /* the least that RoCE has */
 #define SEARCH_MTU_BYTES 1024U    /* of the scenarios that measure parameters */
 #define SEARCH_FRAME_BYTES 1106.0 /* such a packet on the wire */
 

@@ -125,11 +125,8 @@ static unsigned run_open_load(struct search *search, const char *name)
     const struct search_result *result = search_run(search, END_TO_END_PURPOSE "%s", name);
     unsigned appeared = 0;
 
-    for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++) {
-        const struct measurement *m = measurement_known(result->measurements, symptoms[id].key);
-
-        appeared |= (unsigned)(m && m->value.number != 0) << id;
-    }
+    for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++)
+        appeared |= (unsigned)search_is_true(result, symptoms[id].key) << id;
     return appeared;
 }
 

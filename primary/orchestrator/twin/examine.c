@@ -211,7 +211,7 @@ static struct twin_change *earlier_cause(const struct examination *e)
  * What is a finding already comes first. A value that is as declared comes last, unless the
  * operator has asked for this symptom's cause.
  */
-static bool seek_cause(struct examination *e, bool named)
+static void seek_cause(struct examination *e, bool named)
 {
     struct twin_change *found = NULL, *other = NULL, *accepted = NULL, *all = NULL;
     struct twin_change *earlier = earlier_cause(e);
@@ -228,9 +228,11 @@ static bool seek_cause(struct examination *e, bool named)
         if (!is_accepted)
             APPEND(all, *departure);
     }
-    return attempt_each(e, found) ||
-           (earlier && !run_twin(e, earlier, 0).shows && attempt(e, earlier)) ||
-           attempt_each(e, other) || attempt_pairs(e, all) || attempt_each(e, accepted);
+    if (attempt_each(e, found) ||
+        (earlier && !run_twin(e, earlier, 0).shows && attempt(e, earlier)) ||
+        attempt_each(e, other) || attempt_pairs(e, all))
+        return;
+    attempt_each(e, accepted);
 }
 
 /* Another value of the cause itself is no work-around. */
@@ -263,15 +265,15 @@ static const struct search_step *step_of(const struct search *search, const stru
 static void examine_symptom(struct examination *e, const struct search_step *step,
                             const struct symptom *symptom, bool named)
 {
-    struct measurement *figures = step->result->measurements;
-    const struct measurement *measured = measurement_known(figures, symptom->figure);
+    const struct measurement *measured =
+        measurement_known(step->result->measurements, symptom->figure);
     double scale = text_is(symptom->unit, "bit/s") ? (double)e->twin->testbed.link.rate_bps
                    : *symptom->unit                ? measured->value.number
                                                    : 1;
     struct twin_check check = {
         .symptom = symptom,
         .load = step->request->scenario.name,
-        .appeared = measurement_known(figures, symptom->key)->value.number != 0,
+        .appeared = search_is_true(step->result, symptom->key),
         .measured = measured->value.number,
         .allowed = symptom->twin_error * scale,
     };

@@ -169,9 +169,7 @@ struct value twin_value(const struct twin *twin, enum parameter_id id)
 
 static bool is_true(const struct twin *twin, const char *key)
 {
-    const struct measurement *m = twin_fact(twin, key);
-
-    return m && m->value.number != 0;
+    return FIND(trial, twin->trials, search_is_true(trial->result, key));
 }
 
 bool twin_is_lossless(const struct twin *twin)
