@@ -87,8 +87,8 @@ void limiter_counts(const struct cnp_log *events, size_t counts[LIMITER_SCOPES])
 /* Between the CNPs of one limiter; 0 if there is none. */
 static double median_gap_ns(const struct cnp_log *events, const uint32_t *limiter_of)
 {
-    g_autofree struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
-    g_autofree double *gaps_ns = g_new(double, events->cnp_count);
+    struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
+    double *gaps_ns = g_new(double, events->cnp_count), median_ns;
     size_t count = 0;
 
     for (const struct cnp_event *cnp = events->cnps; cnp < events->cnps + events->cnp_count;
@@ -99,7 +99,10 @@ static double median_gap_ns(const struct cnp_log *events, const uint32_t *limite
             gaps_ns[count++] = (double)(cnp->time_ns - limiter->last_cnp_ns);
         *limiter = (struct limiter){ cnp->time_ns, .has_cnp = true };
     }
-    return count ? select_median(gaps_ns, count) : 0;
+    median_ns = count ? select_median(gaps_ns, count) : 0;
+    g_free(limiters);
+    g_free(gaps_ns);
+    return median_ns;
 }
 
 /*
@@ -140,9 +143,9 @@ static bool find_spacing(const struct cnp_log *events, const uint32_t *previous,
 size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct limiter_gap *gaps)
 {
     const struct cnp_event *marks = events->marks, *cnps = events->cnps;
-    g_autofree uint32_t *limiter_of = assign_limiters(events->trial, scope);
-    g_autofree struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
-    g_autofree uint32_t *previous = g_new0(uint32_t, events->mark_count + 1);
+    uint32_t *limiter_of = assign_limiters(events->trial, scope);
+    struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
+    uint32_t *previous = g_new0(uint32_t, events->mark_count + 1);
     /* The mark that drew a CNP lies one latency back; half as much again allows for jitter. */
     double reach_ns = 1.5 * cnp_first_latency_ns(events);
     double silence_ns = SILENCE_GAPS * fmax(median_gap_ns(events, limiter_of),
@@ -169,13 +172,16 @@ size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct li
         limiter->has_cnp = true;
         limiter->last_cnp_ns = cnp->time_ns;
     }
+    g_free(limiter_of);
+    g_free(limiters);
+    g_free(previous);
     return count;
 }
 
 size_t limiter_predict_cnps(const struct cnp_log *events, enum np_scope scope, double interval_ns)
 {
-    g_autofree uint32_t *limiter_of = assign_limiters(events->trial, scope);
-    g_autofree struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
+    uint32_t *limiter_of = assign_limiters(events->trial, scope);
+    struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
     size_t count = 0;
 
     for (size_t i = 0; i < events->mark_count; i++) {
@@ -187,6 +193,8 @@ size_t limiter_predict_cnps(const struct cnp_log *events, enum np_scope scope, d
         *limiter = (struct limiter){ mark->time_ns, .has_cnp = true };
         count++;
     }
+    g_free(limiter_of);
+    g_free(limiters);
     return count;
 }
 

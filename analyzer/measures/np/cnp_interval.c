@@ -85,7 +85,7 @@ static double unexplained_share(const struct limiter_gap *gaps, size_t count, do
 static struct gap_fit fit_gaps(const struct limiter_gap *gaps, size_t count, double resolution_ns)
 {
     struct gap_fit fit = { .gaps = gaps, .gap_count = count, .unexplained = 1 };
-    g_autofree double *values = g_new(double, count);
+    double *values = TRIAL_ARRAY(double, count);
     double dense_ns, step_ns, from_ns, until_ns;
     struct running widest = { 0 }, typical = { 0 };
     size_t kept;
