@@ -140,13 +140,25 @@ def test_a_floor_near_the_load_accuses_nobody(tmp_path, floor):
 
 @pytest.mark.parametrize("scenario, testbed, floor", [
     ("rp/limiter-scope", "model", "25Gbps"), ("rp/limiter-scope", "model", "60Gbps"),
-    ("rp/floor", "model", "80Gbps"), ("rp/controller", "lossless-400g", "150Gbps")])
+    ("rp/floor", "model", "60Gbps"), ("rp/controller", "lossless-400g", "150Gbps")])
 def test_a_floor_above_the_load_is_not_taken_for_deafness(tmp_path, scenario, testbed, floor):
     sets = {"model.rp.min_rate": floor, "flows.rate": "10Gbps" if "400" in testbed else "25%"}
     assert "cannot be told" in run(tmp_path, scenario, sets, testbed).result["verdict"]
 
 
-@pytest.mark.parametrize("gbps", [25, 70])
+@pytest.mark.parametrize("gbps", [80, 97])
+def test_a_floor_near_the_links_rate_shows_within_messages(tmp_path, gbps):
+    sets = {f"{kind}.rp.min_rate": f"{gbps}Gbps" for kind in ("model", "declared")}
+    assert_measured(run(tmp_path, "rp/floor", sets).result, {"rp.min_rate": gbps * 1e9})
+
+
+def test_a_floor_at_the_links_rate_is_named_as_a_cause_of_deafness(tmp_path):
+    ran = run(tmp_path, "rp/floor", {"model.rp.min_rate": "100Gbps"}, status=1)
+    assert ran.finding_keys == ["rp.heeds_cnp"]
+    assert "rp.min_rate" in ran.result["findings"][0]["evidence"]
+
+
+@pytest.mark.parametrize("gbps", [25, 70, 95])
 def test_a_high_floor_is_one_finding(tmp_path, gbps):
     ran = run_into(tmp_path, "fingerprint", "--role", "rp", status=1,
                    sets={"model.rp.min_rate": f"{gbps}Gbps"})

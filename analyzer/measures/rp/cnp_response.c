@@ -6,7 +6,7 @@
 #define SUSTAINED_PACKETS_MIN 300.0 /* that the earlier rate would send while the CNPs last */
 #define PACKETS_PER_CNP_MAX 1000.0
 #define BASELINE_PACKETS_MIN 30U
-#define SPANS_MAX 4096U
+#define MESSAGES_MAX 4096U
 #define ROUGH_WIDEST 0.2
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
@@ -20,6 +20,9 @@
 #define SOFTWARE_LINK_BPS 100e6 /* below it, a floor that high would be no congestion control */
 
 #define FULL_BURST_SHARE 0.9 /* of the link */
+/* A lower floor shows in the mean rate of a full load. A higher one is within a floor's error. */
+#define HIGH_FLOOR_SHARE_MIN 0.7
+#define HIGH_FLOOR_SHARE_MAX 0.98
 
 /* Judges by the CNPs that went out in a stretch of time. */
 static bool response_within(const struct timeline *timeline, double from_ns, double until_ns,
@@ -106,39 +109,74 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
     return rate_bps * (until_ns - from_ns) > MILD_EXCESS_FACTOR * allowed;
 }
 
-/* From the first packet to the last, of the first messages that lie between two times. */
-static struct running message_spans(const struct timeline *timeline, double from_ns,
-                                    double until_ns)
+/*
+ * How many times longer than the link needs the first messages between two times took, from their
+ * packet number `skipped` to their last.
+ */
+static struct estimate message_stretch(const struct timeline *timeline, double link_bps,
+                                       double from_ns, double until_ns, size_t skipped)
 {
     size_t packets = timeline->group->message_packets, end = timeline_index(timeline, until_ns);
-    struct running spans = { 0 };
+    struct running stretch = { 0 };
 
     for (size_t i = (timeline_index(timeline, from_ns) + packets - 1) / packets * packets;
-         i + packets <= end && spans.count < SPANS_MAX; i += packets)
-        running_add(&spans, timeline_packet_ns(timeline, i + packets - 1) -
-                                timeline_packet_ns(timeline, i));
-    return spans;
+         skipped + 1 < packets && i + packets <= end && stretch.count < MESSAGES_MAX; i += packets)
+        running_add(&stretch,
+                    link_bps / departures_bps(timeline_departure(timeline, i + skipped),
+                                              timeline_departure(timeline, i + packets - 1)));
+    return estimate_around(stretch.mean, running_margin(&stretch));
 }
 
-/* Noise can hide the spacing of a few packets, but not that of many messages taken together. */
-static bool messages_lengthened(const struct timeline *timeline, const struct response *response)
+static bool sends_alone(const struct timeline *timeline, const struct timelines *timelines,
+                        const struct response *response)
 {
-    struct running before = message_spans(timeline, 0, timeline_cnp_ns(timeline, 0));
-    struct running during = message_spans(timeline, response->from_ns, response->until_ns);
-
-    return before.count > 1 && during.count > 1 && !timeline->refused &&
-           FULL_BURST_SHARE * (during.mean - running_margin(&during)) >
-               before.mean + running_margin(&before);
+    TIMELINES_FOREACH (other, timelines)
+        if (other != timeline && timeline_sends_within(other, response->from_ns, response->until_ns))
+            return false;
+    return true;
 }
 
-/* A floor above the load leaves the mean rate alone, but still spaces the packets of a message. */
-static bool bursts_slowed(const struct timeline *timeline, const struct response *response,
-                          double link_bps)
+/*
+ * A floor near the link's rate shows only in the pace within messages. Noise lengthens those before
+ * the CNPs at least as much as the later ones. A limiter that allows a burst slows only their ends.
+ */
+static bool find_high_floor(const struct timeline *timeline, const struct timelines *timelines,
+                            struct estimate before, struct estimate during,
+                            struct response *response)
 {
-    return messages_lengthened(timeline, response) ||
-           (sent_full_bursts(timeline, link_bps) &&
-            timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
-                SLOWER_SHARE * link_bps);
+    double link_bps = (double)timelines->trial->plan->link_bps;
+    struct estimate ends = message_stretch(timeline, link_bps, response->from_ns, response->until_ns,
+                                           timeline->group->message_packets / 2);
+    double low_bps = link_bps / fmax(during.high, ends.high);
+    double high_bps = link_bps / (1 + during.low - before.high);
+
+    if (low_bps < HIGH_FLOOR_SHARE_MIN * link_bps || !sends_alone(timeline, timelines, response))
+        return false;
+    response->before_bps = link_bps / before.value;
+    response->during_bps = (low_bps + high_bps) / 2;
+    response->high_floor_margin_bps = fabs(high_bps - low_bps) / 2;
+    response->has_high_floor = true;
+    return true;
+}
+
+/*
+ * A floor above the load leaves the mean rate alone, but still spaces the packets of a message.
+ * Noise can hide the spacing of a few packets, but not that of many messages taken together.
+ * Returns false if they slowed, and that names no floor.
+ */
+static bool judge_messages(const struct timeline *timeline, const struct timelines *timelines,
+                           struct response *response)
+{
+    double link_bps = (double)timelines->trial->plan->link_bps;
+    struct estimate before = message_stretch(timeline, link_bps, 0, timeline_cnp_ns(timeline, 0), 0);
+    struct estimate during =
+        message_stretch(timeline, link_bps, response->from_ns, response->until_ns, 0);
+
+    if (!timeline->refused && HIGH_FLOOR_SHARE_MAX * during.low > before.high)
+        return find_high_floor(timeline, timelines, before, during, response);
+    return !(sent_full_bursts(timeline, link_bps) &&
+             timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
+                 SLOWER_SHARE * link_bps);
 }
 
 static bool load_falls(const struct timeline *timeline, const struct plan *plan, double until_ns)
@@ -173,12 +211,12 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
         return !timeline->refused && !load_falls(timeline, trial->plan, response->until_ns);
     return exceeds_any_dcqcn(timeline, trial, response->during_bps, response->from_ns,
                              response->until_ns) &&
-           !bursts_slowed(timeline, response, (double)trial->plan->link_bps);
+           judge_messages(timeline, timelines, response);
 }
 
 bool response_is_slower(const struct response *response)
 {
-    return response->during_bps < SLOWER_SHARE * response->before_bps;
+    return response->has_high_floor || response->during_bps < SLOWER_SHARE * response->before_bps;
 }
 
 const char *response_text(const struct response *response)
@@ -236,7 +274,10 @@ static bool expects_cnps_heeded(const struct declared *declared)
 void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
                              const char *summary, const char *evidence)
 {
-    struct finding finding = check_finding(check, device, evidence);
+    struct finding finding =
+        check_finding(check, device,
+                      textf("%s A floor (%s) near the link's rate would look the same.", evidence,
+                            parameter_key(RP_MIN_RATE)));
     bool declared = parameter_declared(&parameters[RP_CONTROLLER], &result->declared).kind;
     bool named = measurement_known(*result_measurements(result), parameter_key(RP_CONTROLLER));
     bool expected = expects_cnps_heeded(&result->declared);

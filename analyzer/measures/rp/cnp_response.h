@@ -19,6 +19,9 @@ struct response {
     double before_bps, during_bps;
     double from_ns, until_ns; /* that half */
     size_t cnp_count;         /* in both halves */
+    /* The mean hardly fell, but its messages show a floor. Both rates are then those within them. */
+    bool has_high_floor;
+    double high_floor_margin_bps;
 };
 
 /* False unless sustained CNPs slowed the QP, or would have slowed any DCQCN. */

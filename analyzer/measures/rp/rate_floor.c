@@ -68,6 +68,19 @@ static void report_min_rate(const struct floor *floor, const struct response *re
     chart_point(points, response->until_ns, round(floor->rate_bps));
 }
 
+static void report_high_floor(const struct response *response, struct topic topic,
+                              struct result *result)
+{
+    double rate_bps = response->during_bps;
+
+    result_figure_or_bound(
+        result, topic,
+        estimate_around(rate_bps, response->high_floor_margin_bps + FLOOR_SYSTEMATIC * rate_bps),
+        sender_widest(result, FLOOR_WIDEST) * rate_bps, "send longer messages");
+    result_headline(result, textf("sustained CNPs slow the sender NIC only to about %s",
+                                  quantity(rate_bps, "bit/s")));
+}
+
 /* How QPs of the same NIC and class fared that got no CNP. */
 struct other_qps {
     unsigned count, slowed, unmoved;
@@ -170,7 +183,7 @@ static struct floor floor_of_address(const struct timeline *timeline,
         if (other == timeline ||
             (flows[other->flow].sender == own->sender &&
              flows[other->flow].receiver == own->receiver &&
-             timeline_index(other, response->from_ns) < timeline_index(other, response->until_ns)))
+             timeline_sends_within(other, response->from_ns, response->until_ns)))
             floor_add(&floor, other, response);
     return floor;
 }
@@ -206,7 +219,9 @@ void floor_report(const struct timeline *timeline, const struct response *respon
                  textf("%zu CNPs took it from %s to %s.", response->cnp_count,
                        quantity(response->before_bps, "bit/s"),
                        quantity(response->during_bps, "bit/s")));
-    if (is_held_by_load(timeline, response, timelines->trial->plan))
+    if (response->has_high_floor)
+        report_high_floor(response, topic, result);
+    else if (is_held_by_load(timeline, response, timelines->trial->plan))
         result_undetermined(result, topic,
                             "the QP sent as fast as its load allowed; raise the load's rate, or "
                             "limits.rate");

@@ -111,6 +111,12 @@ static inline double timeline_last_cnp_ns(const struct timeline *timeline)
 size_t timeline_index(const struct timeline *timeline, double time_ns);
 size_t timeline_cnp_index(const struct timeline *timeline, double time_ns);
 
+static inline bool timeline_sends_within(const struct timeline *timeline, double from_ns,
+                                         double until_ns)
+{
+    return timeline_index(timeline, from_ns) < timeline_index(timeline, until_ns);
+}
+
 /* The first packet that follows at least so many bits; likewise. */
 size_t timeline_bits_index(const struct timeline *timeline, double bits);
 
