@@ -217,6 +217,11 @@ def test_a_switch_is_not_blamed_for_a_link_below_its_declared_rate(tmp_path, rat
           sets={"link.rate": "25Gbps", "model.cp.rate": rate})
 
 
+def test_the_switchs_suite_stays_below_xoff_at_400_gbps(tmp_path):
+    ran = run_into(tmp_path, "suite", "cp", "--testbed", "lossless-400g", status=0)
+    assert ran.value("cp.kmax") == pytest.approx(3.2e6, rel=0.05)
+
+
 def test_the_receivers_suite_fits_a_tester_at_400_gbps(tmp_path):
     anytest("suite", "np", "--testbed", "lossless-400g", "--device", "receiver0", "-o", tmp_path,
             status=0)
