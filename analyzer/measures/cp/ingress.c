@@ -25,9 +25,9 @@ static void slide(const struct transits *transits, const struct source_trial *tr
     }
 }
 
-/* The most of the sender's bytes that its own packets found, or those of unpaused ports. */
+/* The most of the sender's bytes that the packets of `witnesses` found, or for NULL its own. */
 static double most_found(const struct transits *transits, const struct source_trial *trial,
-                         const struct ingress *ports, uint16_t sender, bool own, size_t before)
+                         uint16_t sender, const bool *witnesses, size_t before)
 {
     struct window window = { 0 };
     double most = 0;
@@ -35,7 +35,7 @@ static double most_found(const struct transits *transits, const struct source_tr
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         struct transit_arrival arrival = transits_arrival(transits, i);
         uint16_t from = sender_of(trial, arrival.flow);
-        bool looks = own ? from == sender : ports[from].counted && !ports[from].paused;
+        bool looks = witnesses ? witnesses[from] : from == sender;
 
         if (from != sender && !looks)
             continue;
@@ -49,6 +49,12 @@ static double most_found(const struct transits *transits, const struct source_tr
         most = max_double(most, window.bytes);
     }
     return most;
+}
+
+double ingress_held_bytes(const struct transits *transits, const struct source_trial *trial,
+                          const struct ingress *port)
+{
+    return most_found(transits, trial, port->sender, NULL, SIZE_MAX);
 }
 
 /* How many of the sender's packets were lost just before `*index`, which becomes the first's. */
@@ -154,51 +160,54 @@ static size_t first_overflow(const struct transits *transits, const struct sourc
     return 0;
 }
 
-struct ingress *ingress_trace(const struct transits *transits, const struct source_trial *trial,
-                              const struct egress *egress)
+struct ingress *ingress_list(const struct source_trial *trial, const struct egress *egress)
 {
-    struct ingress *ports = TRIAL_ARRAY(struct ingress, SCENARIO_SENDERS_MAX);
-    struct ingress *list = NULL, **end = &list;
-    bool *lost = TRIAL_ARRAY(bool, SCENARIO_SENDERS_MAX);
-    size_t all_lost = 0;
-    unsigned count = 0;
+    struct ingress *ports = TRIAL_ARRAY(struct ingress, SCENARIO_SENDERS_MAX), *list = NULL;
 
-    for (uint32_t i = 0; i < transits->flow_count; i++) {
+    for (uint32_t i = 0; i < trial->flow_count; i++) {
         struct ingress *port = &ports[sender_of(trial, i)];
 
-        if (egress->flows[i].sent && !port->sent) {
+        if (egress->flows[i].sent && !port->bytes) {
             struct flow_control seen =
                 flow_control_at(trial, &trial->plan->flows[i].end[SIDE_REQUESTER]);
 
-            count++;
             *port = (struct ingress){ .sender = sender_of(trial, i),
-                                      .sent = true,
                                       .counted = seen.counted,
                                       .paused = pause_seen(seen.received) };
         }
-        all_lost += egress->flows[i].lost;
         port->bytes += egress->flows[i].bytes;
-        lost[sender_of(trial, i)] |= egress->flows[i].lost > 0;
+        port->lost += egress->flows[i].lost;
     }
-    for (uint16_t i = 0; i < SCENARIO_SENDERS_MAX; i++) {
-        size_t overflow = lost[i] ? first_overflow(transits, trial, i) : 0;
-
-        if (!ports[i].sent)
-            continue;
-        ports[i].held_bytes = most_found(transits, trial, ports, i, true, SIZE_MAX);
-        if (ports[i].paused) {
-            struct stops stops = find_stops(transits, trial, egress, i, count);
-
-            ports[i].witnessed_bytes = most_found(transits, trial, ports, i, false, SIZE_MAX);
-            ports[i].rise_bps = stops.lost ? 0 : stops.rise_bps;
-            /* However few, losses that lie nowhere else are no bad link's. */
-            if (!overflow && stops.lost == all_lost)
-                overflow = stops.first_lost;
-        }
-        if (overflow)
-            ports[i].overflow_bytes = most_found(transits, trial, ports, i, true, overflow);
-        *end = &ports[i];
-        end = &ports[i].next;
+    for (size_t i = SCENARIO_SENDERS_MAX; i--;) {
+        ports[i].next = list;
+        list = ports[i].bytes ? &ports[i] : list;
     }
     return list;
+}
+
+void ingress_trace_stops(const struct transits *transits, const struct source_trial *trial,
+                         const struct egress *egress, struct ingress *ports)
+{
+    bool unpaused[SCENARIO_SENDERS_MAX] = { 0 };
+    uint64_t all_lost = 0;
+
+    EACH (port, ports) {
+        unpaused[port->sender] = port->counted && !port->paused;
+        all_lost += port->lost;
+    }
+    EACH (port, ports) {
+        if (!port->paused)
+            continue;
+
+        struct stops stops = find_stops(transits, trial, egress, port->sender, (unsigned)LENGTH(ports));
+        size_t overflow = port->lost ? first_overflow(transits, trial, port->sender) : 0;
+
+        port->witnessed_bytes = most_found(transits, trial, port->sender, unpaused, SIZE_MAX);
+        port->rise_bps = stops.lost ? 0 : stops.rise_bps;
+        /* However few, losses that lie nowhere else are no bad link's. */
+        if (!overflow && stops.lost == all_lost)
+            overflow = stops.first_lost;
+        if (overflow)
+            port->overflow_bytes = most_found(transits, trial, port->sender, NULL, overflow);
+    }
 }

@@ -83,11 +83,12 @@ static void report_ports(const struct ingress *ports, double below, double above
 static int xoff_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
-    const struct ingress *ports = ingress_trace(state, trial, &egress);
+    struct ingress *ports = ingress_list(trial, &egress);
     struct topic topic = parameter_topic(CP_XOFF, NULL);
     double below = NAN, above = NAN, error = egress.depth_error_bytes;
 
     EACH (port, ports) {
+        port->held_bytes = ingress_held_bytes(state, trial, port);
         if (port->paused)
             above = fmin(above, port->held_bytes);
         else if (port->counted)
@@ -169,7 +170,7 @@ static int pause_order_end(void *state, const struct source_trial *trial, struct
 {
     struct transits *transits = state;
     struct egress egress = egress_trace(transits, result);
-    uint32_t senders = pushing_ports(ingress_trace(transits, trial, &egress));
+    uint32_t senders = pushing_ports(ingress_list(trial, &egress));
     uint64_t packets = 0, marks = 0, run = 0, longest = 0;
 
     for (size_t i = 0; i < transits->arrivals.count; i++) {
@@ -250,21 +251,22 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
 {
     struct transits *transits = state;
     struct egress egress = egress_trace(transits, result);
-    const struct ingress *ports = ingress_trace(transits, trial, &egress), *dropped = NULL;
+    struct ingress *ports = ingress_list(trial, &egress), *dropped = NULL;
     struct topic topic = parameter_topic(CP_HEADROOM, NULL);
     struct topic room = { HAS_ROOM_KEY, "", "a paused sender lost nothing", NULL };
     uint64_t limit_bps = trial->testbed->limits.rate_bps;
     double witnessed = NAN, rise = 0;
     bool obeyed = false;
 
+    ingress_trace_stops(transits, trial, &egress, ports);
     EACH (port, ports) {
         witnessed = port->paused ? fmax(witnessed, port->witnessed_bytes) : witnessed;
         rise = fmax(rise, port->rise_bps / (double)trial->plan->link_bps);
-        if (!port->paused || port->overflow_bytes == 0 || obeyed)
+        if (port->overflow_bytes == 0 || obeyed)
             continue;
         dropped = port;
         /* The switch had no room for so much more, so the port must have kept it back. */
-        obeyed = port->held_bytes > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
+        obeyed = ingress_held_bytes(transits, trial, port) > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
     }
     if (isnan(witnessed)) {
         result_undetermined(result, topic, why_no_pause(result));

@@ -22,19 +22,25 @@
 struct ingress {
     struct ingress *next;
     uint16_t sender;
-    bool sent, counted, paused; /* counted: it has pause counters */
-    uint64_t bytes;
-    /* The most of its bytes in the switch at once. A paused port still had some of them. */
-    double held_bytes;
+    bool counted, paused; /* counted: it has pause counters */
+    uint64_t bytes, lost;
+    double held_bytes; /* for the caller to set, from ingress_held_bytes() */
+    /* Of a paused port, set by ingress_trace_stops(): */
     double witnessed_bytes; /* the most that a packet of a port that was never paused found there */
     double rise_bps;        /* at which its bytes piled up until a pause stopped it; 0 if any left
                                meanwhile, or the last was lost */
-    double overflow_bytes;  /* `held_bytes` when it first lost packets in a run; 0 if it did not */
+    double overflow_bytes;  /* what it held when it first lost packets in a run; 0 if it did not */
 };
 
 /* Lists those that sent, in order. They last until the trial is over. */
-struct ingress *ingress_trace(const struct transits *transits, const struct source_trial *trial,
-                              const struct egress *egress);
+struct ingress *ingress_list(const struct source_trial *trial, const struct egress *egress);
+
+/* The most of its bytes in the switch at once. A paused port still had some of them. */
+double ingress_held_bytes(const struct transits *transits, const struct source_trial *trial,
+                          const struct ingress *port);
+
+void ingress_trace_stops(const struct transits *transits, const struct source_trial *trial,
+                         const struct egress *egress, struct ingress *ports);
 
 /* These write what follows for the other kind of switch, and which kind it is. */
 void pfc_report_lossless(struct result *result);
