@@ -227,6 +227,16 @@ const char *response_text(const struct response *response)
                  response->cnp_count);
 }
 
+void response_observe(const struct timeline *timeline, const struct response *response,
+                      struct result *result)
+{
+    result_observed(result, "rate_floor",
+                    json_pack("{so so so}", "before_bps", number_json(round(response->before_bps)),
+                              "during_bps", number_json(round(response->during_bps)), "burst_bps",
+                              number_json(round(
+                                  timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
+}
+
 double sender_widest(const struct result *result, double share)
 {
     return result->current->tags.size || result->current->tags.probe ? ROUGH_WIDEST : share;

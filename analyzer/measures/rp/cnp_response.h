@@ -44,7 +44,7 @@ const char *response_text(const struct response *response);
 void response_observe(const struct timeline *timeline, const struct response *response,
                       struct result *result);
 
-/* Reports rp.min_rate, from a QP that sustained CNPs slowed and from any that share its limiter. */
+/* In rate_floor.c. Reports rp.min_rate, from a slowed QP and from any that share its limiter. */
 void floor_report(const struct timeline *timeline, const struct response *response,
                   const struct timelines *timelines, struct result *result);
 

@@ -7,7 +7,6 @@
 
 #define TELLING_DELAY_NS 400e3 /* beyond the target of any controller for a data centre */
 #define CHART_BINS 200U
-#define CHART_QPS_MAX 8U
 #define WINDOW_SHARE 0.6
 #define WINDOW_DRIFT 0.12 /* of the change that the delay made */
 
@@ -126,13 +125,9 @@ static void draw(const struct timelines *timelines, const struct delay_trend *tr
                     quantity(trend->delay_ns, "ns"), quantity(trend->early_bps, "bit/s"),
                     quantity(trend->late_bps, "bit/s"));
     struct response response;
-    unsigned drawn = 0;
 
-    TIMELINES_FOREACH (timeline, timelines) {
-        if (!timeline->departures.count || drawn++ >= CHART_QPS_MAX)
-            continue;
-        timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline), 0,
-                      CHART_BINS);
+    timelines_draw(timelines, chart, CHART_BINS);
+    TIMELINES_FOREACH (timeline, timelines)
         if (sender_response(timeline, timelines, &response))
             seen = text_join(
                 seen, " ",
@@ -142,7 +137,6 @@ static void draw(const struct timelines *timelines, const struct delay_trend *tr
                     quantity(delay_at(timeline, result->trial->plan, response.until_ns - 1), "ns"),
                     quantity(response.before_bps, "bit/s"),
                     quantity(response.during_bps, "bit/s")));
-    }
     exhibit_chart(result, RP_CONTROLLER, chart, NOWHERE);
     exhibit_chart(result, RP_HEEDS_CNP, chart, NOWHERE);
     exhibit_seen(result, RP_CONTROLLER, seen);

@@ -1,8 +1,6 @@
 /* How a sender cuts its rate. Each QP is one experiment: a lone CNP, two, or a dense train. */
 #include "analyzer/measures/rp/cuts.h"
 
-#include "analyzer/measures/rp/plateau.h"
-
 #define FIRST_CUT_SYSTEMATIC 0.002
 #define FIRST_CUT_WIDEST 0.04
 #define FULL_SHARE 0.98 /* of the link */

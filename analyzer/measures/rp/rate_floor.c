@@ -6,7 +6,6 @@
 #define FLOOR_WIDEST 0.04
 #define UNMOVED_SHARE 0.9
 #define CHART_BINS 500U
-#define CHART_QPS_MAX 8U
 
 /* What some QPs sent together in the later half of the CNPs. */
 struct floor {
@@ -149,29 +148,14 @@ static json_t *draw(const struct timelines *timelines, struct result *result)
     json_t *chart =
         chart_add(result, "Rate under sustained CNPs", "Each QP's rate.",
                   (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", true });
-    unsigned drawn = 0;
 
-    TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
-            timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
-                          0, CHART_BINS);
+    timelines_draw(timelines, chart, CHART_BINS);
     exhibit_chart(result, RP_LIMITER_SCOPE, chart, NOWHERE);
     exhibit_chart(result, RP_HEEDS_CNP, chart, NOWHERE);
     return chart;
 }
 
-void response_observe(const struct timeline *timeline, const struct response *response,
-                      struct result *result)
-{
-    result_observed(result, "rate_floor",
-                    json_pack("{so so so}", "before_bps", number_json(round(response->before_bps)),
-                              "during_bps", number_json(round(response->during_bps)), "burst_bps",
-                              number_json(round(
-                                  timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
-}
-
-/* The QP, and those of its NIC that sent to the same address meanwhile and may share its limiter.
- */
+/* The QP, and those of its NIC that may share its limiter: they sent to its address meanwhile. */
 static struct floor floor_of_address(const struct timeline *timeline,
                                      const struct response *response,
                                      const struct timelines *timelines)

@@ -4,6 +4,7 @@
 #include "common/roce/psn.h"
 
 #define BIN_MIN_NS 1000.0
+#define CHART_QPS_MAX 8U
 #define BURST_PACKETS 4U
 #define BURST_SAMPLES 256U
 
@@ -253,4 +254,14 @@ void timeline_draw(const struct timeline *timeline, json_t *chart, double from_n
         chart_point(points, round(start_ns + width_ns / 2 - zero_ns),
                     round(timeline_rate_bps(timeline, start_ns, start_ns + width_ns)));
     }
+}
+
+void timelines_draw(const struct timelines *timelines, json_t *chart, unsigned bins)
+{
+    unsigned drawn = 0;
+
+    TIMELINES_FOREACH (timeline, timelines)
+        if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
+            timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
+                          0, bins);
 }

@@ -77,6 +77,19 @@ static inline struct sent_packet timeline_departure(const struct timeline *timel
     return departure;
 }
 
+static inline struct sent_packet timeline_mean(const struct timeline *timeline, size_t first,
+                                         size_t count)
+{
+    struct sent_packet sum = { 0 };
+
+    for (size_t i = first; i < first + count; i++) {
+        struct sent_packet departure = timeline_departure(timeline, i);
+
+        sum = (struct sent_packet){ sum.time_ns + departure.time_ns, sum.bits + departure.bits };
+    }
+    return (struct sent_packet){ sum.time_ns / (double)count, sum.bits / (double)count };
+}
+
 static inline double timeline_packet_ns(const struct timeline *timeline, size_t index)
 {
     return timeline_departure(timeline, index).time_ns;
@@ -153,3 +166,6 @@ json_t *timeline_chart(struct result *result, const char *title, const char *cap
 /* Adds the QP's rate in at most `bins` bins of at least 1 us. Times count from `zero_ns`. */
 void timeline_draw(const struct timeline *timeline, json_t *chart, double from_ns, double until_ns,
                    double zero_ns, unsigned bins);
+
+/* Adds the first few QPs, each from its first packet to its last. */
+void timelines_draw(const struct timelines *timelines, json_t *chart, unsigned bins);
