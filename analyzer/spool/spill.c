@@ -31,8 +31,7 @@ static uint64_t free_disk_bytes(int fd)
     return (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
 }
 
-/* A file in memory stands in for a missing disk, so that a diskless host can analyze a short run.
- */
+/* A file in memory stands in for a missing disk, so a diskless host can analyze a short run. */
 static int open_file(struct spill *spill)
 {
     g_autofree char *path = g_build_filename(spill_folder(), "anytest-spill-XXXXXX", NULL);

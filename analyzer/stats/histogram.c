@@ -1,7 +1,5 @@
 #include "analyzer/stats/histogram.h"
 
-#include <math.h>
-
 double histogram_edge(size_t bucket)
 {
     size_t octave = bucket >> HISTOGRAM_STEP_BITS;

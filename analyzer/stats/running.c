@@ -1,7 +1,5 @@
 #include "analyzer/stats/running.h"
 
-#include <math.h>
-
 #include "common/util/base.h"
 
 double student_t95(uint64_t degrees)

@@ -1,6 +1,7 @@
 /* Mean, spread and a 95% interval of values that are seen once. */
 #pragma once
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,6 +29,19 @@ static inline void running_add(struct running *running, double value)
 static inline struct estimate estimate_around(double value, double margin)
 {
     return (struct estimate){ value, value - margin, value + margin };
+}
+
+/* Likewise, for a value that lies between 0 and 1. */
+static inline struct estimate estimate_fraction(double value, double margin)
+{
+    return (struct estimate){ value, fmax(value - margin, 0), fmin(value + margin, 1) };
+}
+
+/* Widens its interval to hold the other's. */
+static inline void estimate_cover(struct estimate *estimate, struct estimate other)
+{
+    estimate->low = fmin(estimate->low, other.low);
+    estimate->high = fmax(estimate->high, other.high);
 }
 
 /* The sample standard deviation; 0 with fewer than two values. */

@@ -1,7 +1,5 @@
 #include "analyzer/stats/samples.h"
 
-#include <math.h>
-
 struct estimate samples_median(struct samples *samples)
 {
     const double *values = samples->values;

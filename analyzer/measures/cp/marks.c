@@ -17,12 +17,6 @@ static void widen(struct estimate *depth, double error_bytes)
     };
 }
 
-static void cover(struct estimate *estimate, struct estimate other)
-{
-    estimate->low = fmin(estimate->low, other.low);
-    estimate->high = fmax(estimate->high, other.high);
-}
-
 static bool is_sample(const struct egress *egress, const struct transit *packet)
 {
     return transit_markable(packet) &&
@@ -133,11 +127,11 @@ static void choose(struct marks *marks, const struct transits *transits)
     marks->bin_count = counts[marks->at_dequeue];
     *curve = curves[marks->at_dequeue];
     if (!marks->point_known && other->ramps)
-        cover(&curve->kmin_bytes, other->kmin_bytes);
+        estimate_cover(&curve->kmin_bytes, other->kmin_bytes);
     if (!marks->point_known && other->saturates)
-        cover(&curve->kmax_bytes, other->kmax_bytes);
+        estimate_cover(&curve->kmax_bytes, other->kmax_bytes);
     if (!marks->point_known && other->ramps && other->saturates)
-        cover(&curve->pmax, other->pmax);
+        estimate_cover(&curve->pmax, other->pmax);
     widen(&curve->kmin_bytes, marks->egress.depth_error_bytes);
     widen(&curve->kmax_bytes, fmax(marks->egress.depth_error_bytes, marks->egress.blur_bytes / 2));
 }

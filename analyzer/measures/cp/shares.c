@@ -34,11 +34,6 @@ static void credit(struct egress_user *party, const struct transit *packet,
                        (egress->until_ns - egress->from_ns)] += packet->wire_bytes;
 }
 
-static struct estimate clipped(double value, double margin)
-{
-    return (struct estimate){ value, fmax(value - margin, 0), fmin(value + margin, 1) };
-}
-
 /* Successive packets are not independent, so the interval comes from batches of time. */
 static struct estimate share_of(const struct egress_user *party, const struct egress_user *all)
 {
@@ -47,7 +42,7 @@ static struct estimate share_of(const struct egress_user *party, const struct eg
     for (size_t b = 0; b < BATCHES; b++)
         if (all->batch_bytes[b] > 0)
             running_add(&shares, party->batch_bytes[b] / all->batch_bytes[b]);
-    return clipped(party->served_bytes / all->served_bytes, running_margin(&shares));
+    return estimate_fraction(party->served_bytes / all->served_bytes, running_margin(&shares));
 }
 
 /* Jain's index over the senders that offered the most, and equally; NAN with fewer than two. */
@@ -73,7 +68,7 @@ static struct estimate fairness(const struct egress_shares *division)
 
         variance += pow(2 * index * distance / squares * margin, 2);
     }
-    return clipped(index, sqrt(variance));
+    return estimate_fraction(index, sqrt(variance));
 }
 
 static void report_party(struct result *result, const struct egress_shares *division,

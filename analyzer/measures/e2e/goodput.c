@@ -189,7 +189,7 @@ static double report_fairness(const struct breakdown *breakdown, struct topic to
         running_add(&rest, jain_without(breakdown, slice));
     margin = (SLICES - 1) * running_margin(&rest);
     result_figure(result, topic,
-                  (struct estimate){ index, fmax(index - margin, 0), fmin(index + margin, 1) });
+                  estimate_fraction(index, margin));
     return index;
 }
 

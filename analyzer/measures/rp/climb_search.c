@@ -235,12 +235,9 @@ static void fit_long_reset(const struct climbs *climbs, struct climb_fit start,
         best = fit_rule(climbs, best);
     if (beats(&best, &recovery->fit, isinf(recovery->fit.reset_bits) ? DEMANDED_COST : 0))
         recovery->fit = best;
-    for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
-        if (beats(&recovery->fit, &others[i], DEMANDED_COST))
-            continue;
-        recovery->reset_bits.low = fmin(recovery->reset_bits.low, others[i].reset_bits);
-        recovery->reset_bits.high = fmax(recovery->reset_bits.high, others[i].reset_bits);
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        if (!beats(&recovery->fit, &others[i], DEMANDED_COST))
+            estimate_cover(&recovery->reset_bits, estimate_around(others[i].reset_bits, 0));
 }
 
 /* A counter of half the length has a step wherever the true one has, and so a valley of its own. */
@@ -288,13 +285,9 @@ static void bound_increases(const struct climbs *climbs, struct recovery *recove
         if (!fit.rule.fast_steps || fit.rule.hyper_steps <= fit.rule.fast_steps)
             continue;
         climb_evaluate(climbs, &fit);
-        for (int k = 0; k < 2 && !beats(best, &fit, EQUAL_COST); k++) {
-            struct estimate *all = &recovery->increase_bps[k];
-            double margin_bps = margin_of(best, fit.increase_error_bps[k]);
-
-            all->low = fmin(all->low, fit.increase_bps[k] - margin_bps);
-            all->high = fmax(all->high, fit.increase_bps[k] + margin_bps);
-        }
+        for (int k = 0; k < 2 && !beats(best, &fit, EQUAL_COST); k++)
+            estimate_cover(&recovery->increase_bps[k],
+                           estimate_around(fit.increase_bps[k], margin_of(best, fit.increase_error_bps[k])));
     }
 }
 
@@ -335,11 +328,8 @@ struct recovery climbs_fit(const struct climbs *climbs)
         recovery.least_reset_bits = least_reset_bits(climbs, fit);
         return recovery;
     }
-    double margin_bits = margin_of(fit, fit->reset_error_bits);
-
-    recovery.reset_bits =
-        (struct estimate){ fit->reset_bits,
-                           fmin(recovery.reset_bits.low, fit->reset_bits - margin_bits),
-                           fmax(recovery.reset_bits.high, fit->reset_bits + margin_bits) };
+    recovery.reset_bits.value = fit->reset_bits;
+    estimate_cover(&recovery.reset_bits,
+                   estimate_around(fit->reset_bits, margin_of(fit, fit->reset_error_bits)));
     return recovery;
 }
