@@ -43,23 +43,8 @@ static void report_layer(const struct layer *layer, const char *key, const char 
 {
     if (!layer_count(layer))
         return;
-
-    json_t *row = json_pack("[s]", title);
-    struct layer_statistics statistics = layer_statistics(layer);
-
-    for (size_t i = 0; i < LAYER_STATISTICS; i++)
-        json_array_append_new(row, number_json(statistics.values[i]));
-    json_array_append_new(rows, row);
+    layer_add_row(rows, json_pack("[s]", title), layer);
     json_object_set_new(members, key, layer_json(layer));
-}
-
-static json_t *statistics_table(struct result *result, const char *title, const char *unit)
-{
-    json_t *columns = json_pack("[[ss]]", "", "");
-
-    for (size_t i = 0; i < LAYER_STATISTICS; i++)
-        json_array_append_new(columns, json_pack("[ss]", layer_statistic_names[i], i ? unit : ""));
-    return result_table(result, title, columns);
 }
 
 /* Returns them as members too. */
@@ -76,7 +61,8 @@ static json_t *report_layers(const struct traced *traced, struct result *result)
         { &traced->ucx.layers[UCX_GET], "ucx_get", "UCX get" },
         { &traced->ucx.layers[UCX_FLUSH], "ucx_flush", "UCX flush" },
     };
-    json_t *members = json_object(), *rows = statistics_table(result, "Layers", "ns");
+    json_t *members = json_object();
+    json_t *rows = layer_table(result, "Layers", json_pack("[[ss]]", "", ""), "ns");
     json_t *chart =
         chart_add(result, "Time of a call", "The share of calls that took at least so long.",
                   (struct axis){ "time", "ns", true }, (struct axis){ "share", "", true });
@@ -90,7 +76,7 @@ static json_t *report_layers(const struct traced *traced, struct result *result)
                                           textf("the median time: %s", times[i].title), NULL },
                           layer_percentile(times[i].layer, 0.5));
     }
-    rows = statistics_table(result, "Requests", "");
+    rows = layer_table(result, "Requests", json_pack("[[ss]]", "", ""), "");
     report_layer(&traced->counts[TRACED_SIZE], "size", "bytes in each", rows, members);
     report_layer(&traced->counts[TRACED_DEPTH], "depth", "under way on a QP", rows, members);
     report_layer(&traced->layers[LAYER_BATCH], "batch", "in a post call", rows, members);

@@ -61,7 +61,11 @@ uint64_t layer_count_above(const struct layer *layer, double value)
     return count;
 }
 
-struct layer_statistics layer_statistics(const struct layer *layer)
+struct layer_statistics {
+    double values[LAYER_STATISTICS];
+};
+
+static struct layer_statistics layer_statistics(const struct layer *layer)
 {
     return (struct layer_statistics){ { (double)layer_count(layer), within_extremes(layer, 0),
                                         round(100 * layer_mean(layer)) / 100, layer_median(layer),
@@ -78,6 +82,22 @@ json_t *layer_json(const struct layer *layer)
     for (size_t i = 0; i < LAYER_STATISTICS; i++)
         json_object_set_new(json, layer_statistic_names[i], number_json(statistics.values[i]));
     return json;
+}
+
+json_t *layer_table(struct result *result, const char *title, json_t *columns, const char *unit)
+{
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_array_append_new(columns, json_pack("[ss]", layer_statistic_names[i], i ? unit : ""));
+    return result_table(result, title, columns);
+}
+
+void layer_add_row(json_t *rows, json_t *cells, const struct layer *layer)
+{
+    struct layer_statistics statistics = layer_statistics(layer);
+
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_array_append_new(cells, number_json(statistics.values[i]));
+    json_array_append_new(rows, cells);
 }
 
 /* A histogram would hide the tail, which matters most. */

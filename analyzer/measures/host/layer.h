@@ -1,7 +1,7 @@
 /* The statistics of one layer of a request's time, or of the batch size. */
 #pragma once
 
-#include "analyzer/base/text.h"
+#include "analyzer/core/result.h"
 #include "analyzer/stats/histogram.h"
 
 enum layer_name {
@@ -47,12 +47,11 @@ extern const struct layer_name_row {
 #define LAYER_STATISTICS 7U
 extern const char *const layer_statistic_names[LAYER_STATISTICS];
 
-struct layer_statistics {
-    double values[LAYER_STATISTICS];
-};
-
-struct layer_statistics layer_statistics(const struct layer *layer);
 json_t *layer_json(const struct layer *layer);
+
+/* A table of those statistics, after some `columns` or `cells` of the caller's, which are taken. */
+json_t *layer_table(struct result *result, const char *title, json_t *columns, const char *unit);
+void layer_add_row(json_t *rows, json_t *cells, const struct layer *layer);
 
 /* Adds a curve of the share that took at least so long. */
 void layer_draw(json_t *chart, const char *name, const struct layer *layer);

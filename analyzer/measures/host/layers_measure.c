@@ -95,29 +95,16 @@ static void report_figures(struct result *result, const struct worker_group *all
                           layer_percentile(&group->layers[figures[i].layer], figures[i].share));
 }
 
-static json_t *layer_row(const struct worker_group *group, enum layer_name name)
-{
-    struct layer_statistics statistics = layer_statistics(&group->layers[name]);
-    json_t *row = json_pack("[ss]", group->name, layer_names[name].title);
-
-    for (size_t i = 0; i < LAYER_STATISTICS; i++)
-        json_array_append_new(row, number_json(statistics.values[i]));
-    return row;
-}
-
 static void tabulate(struct result *result, const struct worker_group *all, const char *title,
                      enum layer_name first, enum layer_name last)
 {
-    json_t *columns = json_pack("[[ss][ss]]", "flows", "", "layer", "");
-    json_t *rows = result_table(result, title, columns);
+    json_t *rows = layer_table(result, title, json_pack("[[ss][ss]]", "flows", "", "layer", ""),
+                               layer_names[first].unit);
 
-    for (size_t i = 0; i < LAYER_STATISTICS; i++)
-        json_array_append_new(
-            columns, json_pack("[ss]", layer_statistic_names[i], i ? layer_names[first].unit : ""));
     for (size_t shown = 0; all && shown < TABLED_MAX; shown++, all = all->next)
         for (enum layer_name name = first; name <= last; name++)
             if (layer_count(&all->layers[name]))
-                json_array_append_new(rows, layer_row(all, name));
+                layer_add_row(rows, json_pack("[ss]", all->name, layer_names[name].title), &all->layers[name]);
 }
 
 static void draw(struct result *result, const struct worker_group *all)
