@@ -71,16 +71,13 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
     bool falls_short = trial_falls_short(result->current, id,
                                          fmin((double)trial->testbed->link.rate_bps, offered_bps));
 
-    if (falls_short && too_few && !trial_falls_short(result->current, id, 0)) {
+    /* Against 0, only failed QPs fall short. A search sets its own cap, and watches that. */
+    if (falls_short && (too_few || (runs_dry && !trial->searched)) &&
+        !trial_falls_short(result->current, id, 0)) {
         result_undetermined(
             result, (struct topic){ symptoms[id].key, "", help, NULL },
-            "the load is too light, or too short, for its QPs to complete enough messages");
-        return 0;
-    }
-    /* Against 0, only failed QPs fall short. A search sets its own cap, and watches that. */
-    if (falls_short && runs_dry && !trial->searched && !trial_falls_short(result->current, id, 0)) {
-        result_undetermined(result, (struct topic){ symptoms[id].key, "", help, NULL },
-                            "the senders may have run out of messages; raise flows.messages");
+            too_few ? "the load is too light, or too short, for its QPs to complete enough messages"
+                    : "the senders may have run out of messages; raise flows.messages");
         return 0;
     }
     return report(result, id, help, measurement_known(result->current->measurements, "e2e.goodput"),

@@ -15,14 +15,9 @@ static const char *device_of(const struct result *result, enum role role, uint32
                              : channel_name(result->trial, 2 * (size_t)flow + (role == ROLE_RP));
 }
 
-static uint64_t held_count(const struct check *check)
-{
-    return check->held[ROCE_VERB_WRITE] + check->held[ROCE_VERB_SEND] + check->held[ROCE_VERB_READ];
-}
-
 static uint64_t breach_count(const struct check *check)
 {
-    bool habitual = check->doubts >= DOUBTS_MIN && check->doubts > held_count(check);
+    bool habitual = check->doubts >= DOUBTS_MIN && check->doubts > check_held_count(check);
 
     return check->breaches + (habitual ? check->doubts : 0);
 }
@@ -57,7 +52,7 @@ static void report_breach(enum parameter_id id, const struct check *check, struc
     const char *evidence =
         textf("The rule that %s was broken in %" PRIu64 " of %" PRIu64 " events. The first came "
               "at %s on flow %u (%s) and concerned PSN %u; the device was at PSN %u.",
-              parameters[id].key.help, breach_count(check), breach_count(check) + held_count(check),
+              parameters[id].key.help, breach_count(check), breach_count(check) + check_held_count(check),
               quantity((double)event->time_ns, "ns"), event->flow, verb_names[event->verb],
               event->due_psn, event->psn);
 
@@ -70,7 +65,7 @@ static void report_check(enum parameter_id id, const struct check *check, uint32
 {
     struct topic topic = parameter_topic(id, device_of(result, parameters[id].role, flow));
     json_int_t breaches = (json_int_t)breach_count(check), held[CHECK_VERBS];
-    json_int_t events = breaches + (json_int_t)held_count(check);
+    json_int_t events = breaches + (json_int_t)check_held_count(check);
 
     if (check->waived) {
         result_inapplicable(result, topic, check->waived);
@@ -115,7 +110,7 @@ void checks_report(const struct check *checks, enum side side, uint32_t flow, st
 
         struct check check = checks[id];
 
-        if (path_can_mimic(id) && check.breaches == 1 && held_count(&check) >= HELD_MIN) {
+        if (path_can_mimic(id) && check.breaches == 1 && check_held_count(&check) >= HELD_MIN) {
             excuse(&check);
             result_warning(result,
                            textf("One event seemed to break %s, as one frame lost on the path "
@@ -123,8 +118,8 @@ void checks_report(const struct check *checks, enum side side, uint32_t flow, st
                                  parameter_key(id)));
         }
         report_check(id, &check, flow, rows, result);
-        events += held_count(&checks[id]);
-        tested += held_count(&checks[id]) > 0;
+        events += check_held_count(&checks[id]);
+        tested += check_held_count(&checks[id]) > 0;
     }
     if (tested)
         result_headline(result, textf("the %s kept %zu rule%s of go-back-N over %" PRIu64 " events",

@@ -27,6 +27,11 @@ static inline void check_hold(struct check *check, struct check_event event)
     check->held[event.verb]++;
 }
 
+static inline uint64_t check_held_count(const struct check *check)
+{
+    return check->held[ROCE_VERB_WRITE] + check->held[ROCE_VERB_SEND] + check->held[ROCE_VERB_READ];
+}
+
 static inline void check_breach(struct check *check, struct check_event event)
 {
     if (!check->breaches++)

@@ -200,8 +200,7 @@ static void take_reply(struct requester_judge *judge, const struct record *recor
         progress(judge, position + ack, time_ns);
     if (ack)
         return;
-    /* Only a refusal takes back what was received: a gap may have been filled before its NAK left.
-     */
+    /* Only a refusal takes back what was received: a gap may have closed before its NAK left. */
     if (roce_syndrome_is_rnr(record->syndrome) || record->flags & RECORD_INJECTED)
         judge->received = position;
     if (roce_syndrome_is_rnr(record->syndrome)) {

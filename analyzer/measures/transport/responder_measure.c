@@ -85,13 +85,12 @@ static void report_facts(const struct responder_tally *tally, struct result *res
 static void weigh_silence(struct responder_tally *tally)
 {
     struct check *gaps = &tally->checks[NP_NAKS_GAP];
-    const uint64_t *naks = tally->checks[NP_NAK_NAMES_GAP].held;
 
     if (tally->placed && !tally->discarded) {
         check_waive(gaps, "the receiver places packets out of order");
         check_waive(&tally->checks[NP_NAKS_ONCE], gaps->waived);
         check_waive(&tally->checks[NP_NAKS_REORDERING], gaps->waived);
-    } else if (gaps->breaches && !tally->discarded && !(naks[0] | naks[1] | naks[2])) {
+    } else if (gaps->breaches && !tally->discarded && !check_held_count(&tally->checks[NP_NAK_NAMES_GAP])) {
         *gaps =
             (struct check){ .unclear =
                                 "no NAK came, but the receiver may place packets out of order" };
