@@ -34,6 +34,19 @@ static size_t index_after(const struct timeline *timeline, size_t first, double 
                                       timeline_bits_index(timeline, from.bits + bits)));
 }
 
+static struct climb_point mean_of(const struct timeline *timeline, size_t first, size_t end)
+{
+    struct climb_point mean = { 0 };
+
+    for (size_t i = first; i < end; i++) {
+        struct sent_packet departure = timeline_departure(timeline, i);
+
+        mean.time_ns += departure.time_ns / (double)(end - first);
+        mean.bits += departure.bits / (double)(end - first);
+    }
+    return mean;
+}
+
 /* In bits a nanosecond, up to point `to`; or in the nearest stretch that there is. */
 static double rate_until(const struct climb_point *points, size_t count, size_t to)
 {
@@ -75,9 +88,8 @@ static size_t sample(const struct climbs *climbs, const struct timeline *timelin
     while (first < end && count < room) {
         struct sent_packet from = timeline_departure(timeline, first);
         size_t last = min_u64(index_after(timeline, first, least_ns, least_bits), end);
-        struct sent_packet mean = timeline_mean(timeline, first, last - first);
 
-        points[count] = (struct climb_point){ .time_ns = mean.time_ns, .bits = mean.bits };
+        points[count] = mean_of(timeline, first, last);
         windows[count] = (struct window){ (double)(last - first),
                                           timeline_packet_ns(timeline, last - 1) - from.time_ns };
         if (count && rate_until(points, count + 1, count) * 1e9 > sampling.most_bps)

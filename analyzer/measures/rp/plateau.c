@@ -186,6 +186,19 @@ static bool polish(struct segments *segments)
     return changed;
 }
 
+static struct sent_packet mean_departure(const struct timeline *timeline, size_t first,
+                                         size_t count)
+{
+    struct sent_packet sum = { 0 };
+
+    for (size_t i = first; i < first + count; i++) {
+        struct sent_packet departure = timeline_departure(timeline, i);
+
+        sum = (struct sent_packet){ sum.time_ns + departure.time_ns, sum.bits + departure.bits };
+    }
+    return (struct sent_packet){ sum.time_ns / (double)count, sum.bits / (double)count };
+}
+
 /*
  * From how far the mean of a block of packets lies off the line through two neighbours, which few
  * changes of rate touch. It is scaled to one packet. Blocks that take longer than `longest_ns` are
@@ -201,9 +214,9 @@ static double jitter_ns(const struct timeline *timeline, size_t end, size_t bloc
 
     for (size_t i = lag; i + lag + block <= end;
          i += max_u64(end / JITTER_SAMPLES + 1, block / 2)) {
-        struct sent_packet before = timeline_mean(timeline, i - lag, block);
-        struct sent_packet middle = timeline_mean(timeline, i, block);
-        struct sent_packet after = timeline_mean(timeline, i + lag, block);
+        struct sent_packet before = mean_departure(timeline, i - lag, block);
+        struct sent_packet middle = mean_departure(timeline, i, block);
+        struct sent_packet after = mean_departure(timeline, i + lag, block);
         double share = (middle.bits - before.bits) / (after.bits - before.bits);
 
         if (after.time_ns - before.time_ns <= 2 * longest_ns)

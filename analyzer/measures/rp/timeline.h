@@ -77,19 +77,6 @@ static inline struct sent_packet timeline_departure(const struct timeline *timel
     return departure;
 }
 
-static inline struct sent_packet timeline_mean(const struct timeline *timeline, size_t first,
-                                         size_t count)
-{
-    struct sent_packet sum = { 0 };
-
-    for (size_t i = first; i < first + count; i++) {
-        struct sent_packet departure = timeline_departure(timeline, i);
-
-        sum = (struct sent_packet){ sum.time_ns + departure.time_ns, sum.bits + departure.bits };
-    }
-    return (struct sent_packet){ sum.time_ns / (double)count, sum.bits / (double)count };
-}
-
 static inline double timeline_packet_ns(const struct timeline *timeline, size_t index)
 {
     return timeline_departure(timeline, index).time_ns;
