@@ -51,10 +51,10 @@ static double most_found(const struct transits *transits, const struct source_tr
     return most;
 }
 
-double ingress_held_bytes(const struct transits *transits, const struct source_trial *trial,
-                          const struct ingress *port)
+void ingress_trace_held(const struct transits *transits, const struct source_trial *trial,
+                          struct ingress *port)
 {
-    return most_found(transits, trial, port->sender, NULL, SIZE_MAX);
+    port->held_bytes = most_found(transits, trial, port->sender, NULL, SIZE_MAX);
 }
 
 /* How many of the sender's packets were lost just before `*index`, which becomes the first's. */

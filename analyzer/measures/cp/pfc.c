@@ -88,7 +88,7 @@ static int xoff_end(void *state, const struct source_trial *trial, struct result
     double below = NAN, above = NAN, error = egress.depth_error_bytes;
 
     EACH (port, ports) {
-        port->held_bytes = ingress_held_bytes(state, trial, port);
+        ingress_trace_held(state, trial, port);
         if (port->paused)
             above = fmin(above, port->held_bytes);
         else if (port->counted)
@@ -265,8 +265,9 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
         if (port->overflow_bytes == 0 || obeyed)
             continue;
         dropped = port;
+        ingress_trace_held(transits, trial, port);
         /* The switch had no room for so much more, so the port must have kept it back. */
-        obeyed = ingress_held_bytes(transits, trial, port) > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
+        obeyed = port->held_bytes > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
     }
     if (isnan(witnessed)) {
         result_undetermined(result, topic, why_no_pause(result));

@@ -24,7 +24,8 @@ struct ingress {
     uint16_t sender;
     bool counted, paused; /* counted: it has pause counters */
     uint64_t bytes, lost;
-    double held_bytes; /* for the caller to set, from ingress_held_bytes() */
+    /* The most of its bytes in the switch at once. A paused port still had some of them. */
+    double held_bytes;
     /* Of a paused port, set by ingress_trace_stops(): */
     double witnessed_bytes; /* the most that a packet of a port that was never paused found there */
     double rise_bps;        /* at which its bytes piled up until a pause stopped it; 0 if any left
@@ -35,10 +36,9 @@ struct ingress {
 /* Lists those that sent, in order. They last until the trial is over. */
 struct ingress *ingress_list(const struct source_trial *trial, const struct egress *egress);
 
-/* The most of its bytes in the switch at once. A paused port still had some of them. */
-double ingress_held_bytes(const struct transits *transits, const struct source_trial *trial,
-                          const struct ingress *port);
-
+/* These pass over the packets. The first sets `held_bytes`. */
+void ingress_trace_held(const struct transits *transits, const struct source_trial *trial,
+                        struct ingress *port);
 void ingress_trace_stops(const struct transits *transits, const struct source_trial *trial,
                          const struct egress *egress, struct ingress *ports);
 
