@@ -52,7 +52,7 @@ static double most_found(const struct transits *transits, const struct source_tr
 }
 
 void ingress_trace_held(const struct transits *transits, const struct source_trial *trial,
-                          struct ingress *port)
+                        struct ingress *port)
 {
     port->held_bytes = most_found(transits, trial, port->sender, NULL, SIZE_MAX);
 }
@@ -199,7 +199,8 @@ void ingress_trace_stops(const struct transits *transits, const struct source_tr
         if (!port->paused)
             continue;
 
-        struct stops stops = find_stops(transits, trial, egress, port->sender, (unsigned)LENGTH(ports));
+        struct stops stops =
+            find_stops(transits, trial, egress, port->sender, (unsigned)LENGTH(ports));
         size_t overflow = port->lost ? first_overflow(transits, trial, port->sender) : 0;
 
         port->witnessed_bytes = most_found(transits, trial, port->sender, unpaused, SIZE_MAX);

@@ -188,8 +188,7 @@ static double report_fairness(const struct breakdown *breakdown, struct topic to
     for (size_t slice = 0; slice < SLICES; slice++)
         running_add(&rest, jain_without(breakdown, slice));
     margin = (SLICES - 1) * running_margin(&rest);
-    result_figure(result, topic,
-                  estimate_fraction(index, margin));
+    result_figure(result, topic, estimate_fraction(index, margin));
     return index;
 }
 

@@ -104,7 +104,8 @@ static void tabulate(struct result *result, const struct worker_group *all, cons
     for (size_t shown = 0; all && shown < TABLED_MAX; shown++, all = all->next)
         for (enum layer_name name = first; name <= last; name++)
             if (layer_count(&all->layers[name]))
-                layer_add_row(rows, json_pack("[ss]", all->name, layer_names[name].title), &all->layers[name]);
+                layer_add_row(rows, json_pack("[ss]", all->name, layer_names[name].title),
+                              &all->layers[name]);
 }
 
 static void draw(struct result *result, const struct worker_group *all)

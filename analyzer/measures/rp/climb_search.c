@@ -286,8 +286,9 @@ static void bound_increases(const struct climbs *climbs, struct recovery *recove
             continue;
         climb_evaluate(climbs, &fit);
         for (int k = 0; k < 2 && !beats(best, &fit, EQUAL_COST); k++)
-            estimate_cover(&recovery->increase_bps[k],
-                           estimate_around(fit.increase_bps[k], margin_of(best, fit.increase_error_bps[k])));
+            estimate_cover(
+                &recovery->increase_bps[k],
+                estimate_around(fit.increase_bps[k], margin_of(best, fit.increase_error_bps[k])));
     }
 }
 

@@ -131,7 +131,8 @@ static bool sends_alone(const struct timeline *timeline, const struct timelines 
                         const struct response *response)
 {
     TIMELINES_FOREACH (other, timelines)
-        if (other != timeline && timeline_sends_within(other, response->from_ns, response->until_ns))
+        if (other != timeline &&
+            timeline_sends_within(other, response->from_ns, response->until_ns))
             return false;
     return true;
 }
@@ -145,8 +146,9 @@ static bool find_high_floor(const struct timeline *timeline, const struct timeli
                             struct response *response)
 {
     double link_bps = (double)timelines->trial->plan->link_bps;
-    struct estimate ends = message_stretch(timeline, link_bps, response->from_ns, response->until_ns,
-                                           timeline->group->message_packets / 2);
+    struct estimate ends =
+        message_stretch(timeline, link_bps, response->from_ns, response->until_ns,
+                        timeline->group->message_packets / 2);
     double low_bps = link_bps / fmax(during.high, ends.high);
     double high_bps = link_bps / (1 + during.low - before.high);
 
@@ -168,7 +170,8 @@ static bool judge_messages(const struct timeline *timeline, const struct timelin
                            struct response *response)
 {
     double link_bps = (double)timelines->trial->plan->link_bps;
-    struct estimate before = message_stretch(timeline, link_bps, 0, timeline_cnp_ns(timeline, 0), 0);
+    struct estimate before =
+        message_stretch(timeline, link_bps, 0, timeline_cnp_ns(timeline, 0), 0);
     struct estimate during =
         message_stretch(timeline, link_bps, response->from_ns, response->until_ns, 0);
 

@@ -19,7 +19,8 @@ struct response {
     double before_bps, during_bps;
     double from_ns, until_ns; /* that half */
     size_t cnp_count;         /* in both halves */
-    /* The mean hardly fell, but its messages show a floor. Both rates are then those within them. */
+    /* The mean hardly fell, but its messages show a floor. Both rates are then those within them.
+     */
     bool has_high_floor;
     double high_floor_margin_bps;
 };

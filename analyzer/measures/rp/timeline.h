@@ -57,7 +57,7 @@ int timelines_leave(void *state);
 
 #define TIMELINES_MEASURE(measure_name, rests_on, end)                                             \
     {                                                                                              \
-        .name = (measure_name), .shared = true, .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
+        .name = (measure_name), .shared = true, .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,   \
         .invariants = (rests_on), .state_bytes = sizeof(struct timelines),                         \
         .begin_trial = timelines_begin, .records = timelines_records, .end_trial = (end),          \
         .leave_trial = timelines_leave,                                                            \

@@ -52,9 +52,9 @@ static void report_breach(enum parameter_id id, const struct check *check, struc
     const char *evidence =
         textf("The rule that %s was broken in %" PRIu64 " of %" PRIu64 " events. The first came "
               "at %s on flow %u (%s) and concerned PSN %u; the device was at PSN %u.",
-              parameters[id].key.help, breach_count(check), breach_count(check) + check_held_count(check),
-              quantity((double)event->time_ns, "ns"), event->flow, verb_names[event->verb],
-              event->due_psn, event->psn);
+              parameters[id].key.help, breach_count(check),
+              breach_count(check) + check_held_count(check), quantity((double)event->time_ns, "ns"),
+              event->flow, verb_names[event->verb], event->due_psn, event->psn);
 
     result_finding(
         result, check_finding(id, device_of(result, parameters[id].role, event->flow), evidence));

@@ -215,7 +215,7 @@ static int timeout_end(void *state, const struct source_trial *trial, struct res
         .name = (label), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                          \
         .invariants = (rests_on), .state_bytes = sizeof(struct requesters),                        \
         .begin_trial = requesters_begin, .records = requesters_records, .end_trial = (end),        \
-        .per_trial = true, .shared = true,                                                                         \
+        .per_trial = true, .shared = true,                                                         \
     }
 
 const struct measure measure_requester = REQUESTER_MEASURE("requester", RESTS_ON, checks_end);

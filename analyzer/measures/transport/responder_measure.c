@@ -90,7 +90,8 @@ static void weigh_silence(struct responder_tally *tally)
         check_waive(gaps, "the receiver places packets out of order");
         check_waive(&tally->checks[NP_NAKS_ONCE], gaps->waived);
         check_waive(&tally->checks[NP_NAKS_REORDERING], gaps->waived);
-    } else if (gaps->breaches && !tally->discarded && !check_held_count(&tally->checks[NP_NAK_NAMES_GAP])) {
+    } else if (gaps->breaches && !tally->discarded &&
+               !check_held_count(&tally->checks[NP_NAK_NAMES_GAP])) {
         *gaps =
             (struct check){ .unclear =
                                 "no NAK came, but the receiver may place packets out of order" };
