@@ -34,7 +34,7 @@ struct engine *engine_open(struct stage *stage)
 /* Returns whether any of the group's data leaves from this lane. */
 static bool connect_flows(struct engine *engine, const struct plan_group *group)
 {
-    enum side data_side = group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER;
+    enum side data_side = plan_data_side(group);
     bool ours = false;
 
     for (uint32_t f = group->first_flow; f < group->first_flow + group->flow_count; f++) {

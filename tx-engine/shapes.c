@@ -65,7 +65,7 @@ static void make_images(struct shape *shape, const struct control *control, uint
                         const struct plan_group *group, struct roce_header header,
                         const uint8_t *pattern)
 {
-    enum side side = group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER;
+    enum side side = plan_data_side(group);
     uint8_t frame[ROCE_FRAME_MAX] = { 0 };
 
     memcpy(frame + shape->header_bytes, pattern,

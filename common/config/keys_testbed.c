@@ -123,7 +123,7 @@ static const struct key tester_keys[] = {
       .help = "Pairs of sending and receiving stages on a host." },
     { "tx_threads", KEY_COUNT, TESTER(tx_threads), "auto", .min = 1, .max = 2, .word = "auto",
       .help = "Threads of a sending stage; auto is 2 when the host's cores allow it." },
-    { "pacer", KEY_CHOICE, TESTER(pacer), "auto", CHOICES("auto", "timestamp", "filler", "clock"),
+    { "pacer", KEY_CHOICE, TESTER(pacer), "auto", .choices = pacer_names,
       .help = "What spaces the packets: send timestamps, filler frames, or the CPU's clock." },
     { "filler", KEY_CHOICE, TESTER(filler), "none",
       CHOICES("none", "link_local", "vlan", "self", "peer"),

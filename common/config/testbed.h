@@ -23,6 +23,7 @@ enum testbed_kind {
     TESTBED_HARDWARE,
     TESTBED_NULL
 };
+static const char *const pacer_names[] = { "auto", "timestamp", "filler", "clock", NULL };
 enum pacer {
     PACER_AUTO,
     PACER_TIMESTAMP,

@@ -11,7 +11,7 @@ static const struct plan_end *data_source(const struct plan *plan, const struct 
 {
     const struct plan_flow *flow = &plan->flows[group->first_flow + nth];
 
-    return &flow->end[group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER];
+    return &flow->end[plan_data_side(group)];
 }
 
 /* The crowds that searches and workers add send a few packets on each QP, which are no load. */
@@ -64,7 +64,7 @@ static uint64_t busiest_bps(const struct plan *plan, uint64_t at_ns)
 /* A sequence at its densest, supposing full packets. Two packets back to back do not count. */
 static uint64_t sequence_peak_bps(const struct plan *plan)
 {
-    uint64_t bits = 8 * (uint64_t)(plan->mtu_bytes + ROCE_HEADERS_MAX);
+    uint64_t bits = plan_step_bits(plan->mtu_bytes);
     uint64_t peak_bps = 0;
 
     for (uint32_t i = 0; i < plan->step_count; i++) {

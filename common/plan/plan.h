@@ -131,6 +131,18 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
 int plan_compile_stored(const struct scenario *scenario, const struct testbed *testbed,
                         uint32_t trial, struct plan *plan, struct error *err);
 
+/* limits.rate takes each packet of a sequence for a full one with the longest headers. */
+static inline uint64_t plan_step_bits(uint32_t mtu_bytes)
+{
+    return 8 * (uint64_t)(mtu_bytes + ROCE_HEADERS_MAX);
+}
+
+/* The end of its flows that sends the data. */
+static inline enum side plan_data_side(const struct plan_group *group)
+{
+    return group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER;
+}
+
 /* The most that any one port or NIC is asked to send. */
 uint64_t plan_peak_bps(const struct plan *plan);
 

@@ -75,11 +75,4 @@ static inline bool port_has_second_mac(const struct port *port)
            memcmp(&port->shared->mac, &port->nic_mac, sizeof(port->nic_mac)) != 0;
 }
 
-static inline const char *pacer_name(enum pacer pacer)
-{
-    static const char *const names[] = { "auto", "timestamp", "filler", "clock" };
-
-    return names[pacer];
-}
-
 #define port_note(port, ...) json_array_append_new((port)->notes, json_sprintf(__VA_ARGS__))

@@ -318,11 +318,11 @@ json_t *ports_describe(const struct ports *ports)
 
     for (uint32_t i = 0; i < ports->count; i++) {
         const struct port *port = ports->list[i];
-        json_t *row =
-            json_pack("{ss ss sb sI sO*}", "name", port->conf->name, "pacer",
-                      pacer_name(port->shared->pacer), "rx_timestamps", port->shared->rx_timestamps,
-                      "resolution_ns", (json_int_t)control_resolution_ns(port->control, i), "notes",
-                      json_array_size(port->notes) ? port->notes : NULL);
+        json_t *row = json_pack("{ss ss sb sI sO*}", "name", port->conf->name, "pacer",
+                                pacer_names[port->shared->pacer], "rx_timestamps",
+                                port->shared->rx_timestamps, "resolution_ns",
+                                (json_int_t)control_resolution_ns(port->control, i), "notes",
+                                json_array_size(port->notes) ? port->notes : NULL);
 
         if (port->ops->describe)
             port->ops->describe(port, row);

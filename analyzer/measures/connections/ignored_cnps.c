@@ -160,8 +160,8 @@ void judge_ignored_cnps(struct judgement *judgement)
         if (!train->proved || !ignores_cnps(c, judgement->trial) ||
             judgement->found[RP_HEEDS_CNP]++ >= FINDINGS_PER_KEY_MAX)
             continue;
-        sender_report_not_dcqcn(
-            judgement->result, RP_HEEDS_CNP, data_source(judgement, c), NULL,
+        sender_report_ignored_cnps(
+            judgement->result, data_source(judgement, c),
             textf("A QP kept sending %s%s while %" PRIu64 " CNPs went to it within %s, and its NIC "
                   "was never seen to send faster.",
                   quantity(train->least_bps, "bit/s"), c->holds ? " between pauses" : "",

@@ -284,11 +284,10 @@ static bool expects_cnps_heeded(const struct declared *declared)
     return false;
 }
 
-void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
-                             const char *summary, const char *evidence)
+void sender_report_ignored_cnps(struct result *result, const char *device, const char *evidence)
 {
     struct finding finding =
-        check_finding(check, device,
+        check_finding(RP_HEEDS_CNP, device,
                       textf("%s A floor (%s) near the link's rate would look the same.", evidence,
                             parameter_key(RP_MIN_RATE)));
     bool declared = parameter_declared(&parameters[RP_CONTROLLER], &result->declared).kind;
@@ -296,12 +295,11 @@ void sender_report_not_dcqcn(struct result *result, enum parameter_id check, con
     bool expected = expects_cnps_heeded(&result->declared);
 
     result_rests_on(result, INVARIANTS_MEAN_RATE);
-    result_flag(result, parameter_topic(check, device), false);
+    result_flag(result, parameter_topic(RP_HEEDS_CNP, device), false);
     for (enum parameter_id id = 0; id < PARAMETER_COUNT && !named; id++)
         if (is_of_dcqcn(&parameters[id]))
             (declared && !expected ? result_inapplicable : result_undetermined)(
                 result, parameter_topic(id, device), "the sender does not slow down on CNPs");
-    finding.summary = summary ? summary : finding.summary;
     /* A controller that was named is held against the declared one, as any parameter is. */
     if (declared && (named || !expected))
         result_headline(result, "the sender NIC does not slow down on CNPs");
@@ -333,7 +331,7 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
         kept = response;
     }
     if (unmoved)
-        sender_report_not_dcqcn(result, RP_HEEDS_CNP, timeline_device(unmoved, result->trial), NULL,
-                                response_text(&kept));
+        sender_report_ignored_cnps(result, timeline_device(unmoved, result->trial),
+                                   response_text(&kept));
     return unmoved != NULL;
 }

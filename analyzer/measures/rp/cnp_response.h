@@ -58,7 +58,6 @@ double sender_widest(const struct result *result, double share);
 
 /*
  * Reports that a sender fails RP_HEEDS_CNP, which leaves DCQCN's parameters undetermined. That is
- * no finding if it may be meant to. `summary` may be NULL for the table's wording.
+ * no finding if it may be meant to.
  */
-void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
-                             const char *summary, const char *evidence);
+void sender_report_ignored_cnps(struct result *result, const char *device, const char *evidence);

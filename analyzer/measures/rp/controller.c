@@ -105,9 +105,9 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
     } else if (delay_tells) {
         result_rests_on(result, INVARIANTS_MEAN_RATE);
         sender_name_controller(result, CONTROLLER_NONE, device);
-        sender_report_not_dcqcn(result, RP_HEEDS_CNP, device, NULL,
-                                textf("%s Nor did a delay of %s make another yield.",
-                                      response_text(response), quantity(trend->delay_ns, "ns")));
+        sender_report_ignored_cnps(result, device,
+                                   textf("%s Nor did a delay of %s make another yield.",
+                                         response_text(response), quantity(trend->delay_ns, "ns")));
         result_headline(result, "the sender NIC slows down on neither CNPs nor delay");
     }
 }

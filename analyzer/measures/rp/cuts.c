@@ -244,8 +244,9 @@ static void report(const struct cuts *cuts, struct result *result)
                   (json_int_t)cuts->steps.halving + (json_int_t)cuts->steps.not_halving));
     if (!cuts->cut && cuts->unmoved >= UNMOVED_QPS_MIN &&
         cuts->unmoved >= cuts->pairs_sent + cuts->trains_sent) {
-        sender_report_not_dcqcn(result, RP_HEEDS_CNP, cuts->device, NULL,
-                                textf("%zu QPs got CNPs, and each kept its rate.", cuts->unmoved));
+        sender_report_ignored_cnps(
+            result, cuts->device,
+            textf("%zu QPs got CNPs, and each kept its rate.", cuts->unmoved));
         return;
     }
     if (steps_name_other(&cuts->steps, cuts->device, result))

@@ -1,5 +1,6 @@
 /* The receiver NIC: how fast it may be loaded, then its CNP interval, then all that follows. */
 #include "primary/orchestrator/search/np.h"
+#include "common/plan/plan.h"
 
 #include "common/roce/wire.h"
 
@@ -71,12 +72,12 @@ static const struct search_result *mark_steadily(struct search *search, uint32_t
     return search_run(search, "np: the gap between CNPs, with packets of %u bytes", payload_bytes);
 }
 
-/* limits.rate takes each packet of a sequence for a full one with the longest headers. */
+/* The least gap in a sequence that limits.rate allows. */
 static double least_step_ns(const struct search *search, uint32_t payload_bytes)
 {
-    uint32_t bytes = (search->scale.mtu_bytes ?: payload_bytes) + ROCE_HEADERS_MAX;
+    double bits = (double)plan_step_bits(search->scale.mtu_bytes ?: payload_bytes);
 
-    return search->limit_bps < search->link_bps ? bytes * 8e9 / search->limit_bps : 0;
+    return search->limit_bps < search->link_bps ? bits * 1e9 / search->limit_bps : 0;
 }
 
 /*

@@ -174,7 +174,7 @@ static json_t *drain(struct port *base, struct error *fault)
     const char *member = used ? bond_changed_member(&port->bond) : NULL;
     json_t *row = json_pack(
         "{ss ss ss sI sI so? si sb so* so* sI sI}", "name", base->conf->name, "pacer",
-        pacer_name(base->shared->pacer), "clock", source, "clock_error_ns", (json_int_t)error_ns,
+        pacer_names[base->shared->pacer], "clock", source, "clock_error_ns", (json_int_t)error_ns,
         "resolution_ns", (json_int_t)control_resolution_ns(control, base->index), "schedule_errors",
         port->tick_ns
             ? json_integer((json_int_t)(count_schedule_errors(port) - port->schedule_errors))

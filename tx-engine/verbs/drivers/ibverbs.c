@@ -193,7 +193,7 @@ static int make_qp(struct ibverbs_driver *driver, uint32_t end, struct ibv_qp_ca
 static bool takes_our_payload(const struct plan *plan, uint32_t end)
 {
     const struct plan_group *group = end_group(plan, end);
-    enum side sink = group->conf.verb == ROCE_VERB_READ ? SIDE_REQUESTER : SIDE_RESPONDER;
+    enum side sink = side_other(plan_data_side(group));
 
     return end_side(end) == sink && end_peer(plan, end)->emulated && !group->stamped;
 }
