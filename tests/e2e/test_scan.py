@@ -83,7 +83,8 @@ def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
     ({"tor2 spine3": "rate = 0.7", "tor5": "loss = 0.01", "gpu001": "rate = 0.5"},
      {"hosts.nics.leaf": "tor[1-6]"},
      {"tor2 spine3": "path.slow_flow", "tor5": "path.loss", "gpu001": "path.slow_flow"}),
-    ({"gpu001": "rate = 0.5"}, {"hosts.nics.leaf": "tor[1-48]"}, {"gpu001": "path.slow_flow"}),
+    ({"gpu001 nic1": "rate = 0.5"}, {"hosts.nics.leaf": "tor[1-48]"},
+     {"gpu001 nic1": "path.slow_flow"}),
     ({"leaf2": "rate = 0.7"}, {"model.fleet.leaf_hosts": 48}, {"leaf2": "path.slow_flow"}),
     ({"leaf2 spine1": "loss = 0.01"}, {**ONE_RAIL, "model.fleet.leaf_hosts": 24},
      {"leaf1 spine1 leaf2": "path.loss"}),
@@ -165,9 +166,33 @@ def test_collisions_that_recur_on_the_only_spine_accuse_nobody(faults, tmp_path)
     assert list(named(run)) == list(faults)
 
 
-def test_a_nic_alone_under_its_leaf_is_named_where_others_cross_well(tmp_path):
-    run = scan(tmp_path, {"gpu005 nic0": "loss = 0.01"}, one_spine(5, 2), status=1)
-    assert named(run) == {"gpu005 nic0": "path.loss"}
+UNTRACED = {"lldp": "false", "traceroute": "false"}
+
+
+@pytest.mark.parametrize("places, sets", [
+    (["spine1"], one_spine(5, 4, **UNTRACED)),
+    (["spine1"], {**one_spine(5, 4, **UNTRACED), **SPRAY, "model.fleet.spines": 4}),
+    (["leaf5 spine1"], one_spine(5, 2)),
+    (["leaf5"], one_spine(5, 2, lldp="false")),
+    (["leaf5"], one_spine(5, 2, **UNTRACED)),
+    (["leaf5", "leaf6"], {"hosts.name": "gpu[001-017]"}),
+    (["gpu005 nic0"], one_spine(5, 2))])
+def test_a_nic_alone_under_its_leaf_is_not_told_from_its_path(places, sets, tmp_path):
+    run = scan(tmp_path, dict.fromkeys(places, "loss = 0.05"), sets, status=3)
+    assert not named(run) and "from a bad leaf, uplink or spine" in run.result["verdict"]
+
+
+def test_two_nics_that_share_a_bad_unknown_leaf_are_not_accused(tmp_path):
+    assert not named(scan(tmp_path, {"leaf3": "loss = 0.01"}, one_spine(8, 2, lldp="false"),
+                          status=3))
+
+
+@pytest.mark.parametrize("shuffled, nics", [
+    ("false", ["gpu008 nic0", "gpu009 nic0", "gpu010 nic0"]), ("true", ["gpu008 nic0"])])
+def test_a_partner_under_its_unknown_leaf_is_found_by_the_round_trip(shuffled, nics, tmp_path):
+    sets = {**NO_LLDP, "model.fleet.traceroute": "false", "model.fleet.shuffled": shuffled}
+    run = scan(tmp_path, dict.fromkeys(nics, "loss = 0.01"), sets, status=1)
+    assert sorted(named(run)) == nics
 
 
 @pytest.mark.parametrize("faults, status", [
@@ -408,9 +433,3 @@ def test_a_longer_round_trip_is_not_taken_for_a_lower_rate(tmp_path):
     assert not named(scan(tmp_path / "short", {}, alone_in_its_leaf, status=3))
     late = scan(tmp_path / "late", {"gpu007 nic1": 'delay = "2ms"'}, status=1)
     assert named(late) == {"gpu007 nic1": "path.latency"}
-
-
-def test_a_host_that_is_alone_under_its_leaves_may_be_innocent(tmp_path):
-    run = scan(tmp_path, {"leaf5": "loss = 0.02", "leaf6": "loss = 0.02"},
-               {"hosts.name": "gpu[001-017]"}, status=1)
-    assert "None had a partner under its own leaf" in str(run.result["findings"])

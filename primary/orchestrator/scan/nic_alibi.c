@@ -1,8 +1,10 @@
 /*
  * A NIC that failed only with partners that may lie under other leaves can be innocent: our own
- * flows may have collided on an uplink, or all paths between its leaf and theirs may be bad. Probes
- * that run alone in the fleet exclude both, or the NIC is not accused.
+ * flows may have collided on an uplink, or its leaf or all paths from there may be bad. Probes that
+ * run alone in the fleet exclude all that, or the NIC is not accused.
  */
+#include <math.h>
+
 #include "common/util/array.h"
 #include "common/util/hostlist.h"
 #include "primary/orchestrator/scan/nics.h"
@@ -10,14 +12,17 @@
 #define EXAMINED_MAX 8 /* NICs of one rail */
 #define REPEATED_PAIRS 2
 #define MATE_ROUNDS 8U
-#define CONTROLS 6U
+#define NEIGHBOURS 4U /* in the hosts' order, which mostly is that of the racks */
+#define STRANGERS 64U /* tried where it is not, if the scan has not yet reached this round: */
+#define LAST_SEARCH_ROUND 200U
+#define SPINE_NS 1e3 /* two more links and switches each way add more to a round trip */
 
 struct hearing {
     struct scan *scan;
     const struct rail *rail;
     unsigned proof;
     GPtrArray *confirmed; /* NICs that do badly even when nothing else is sent */
-    bool crossed;         /* one of them was seen to do so between two leaves */
+    bool with_suspect;    /* one NIC's only known partner in its leaf is a suspect too */
     int rc;
     struct error *err;
 };
@@ -66,31 +71,94 @@ static const struct probe *run_alone(struct hearing *hearing, struct scan_nic *f
     return probe;
 }
 
-/* The last of its repeats if each was bad, or else NULL. */
-static const struct probe *repeat_alone(struct hearing *hearing, const struct probe *probe)
+/* Whether a bad probe is so again and again while nothing else is sent. */
+static bool fails_alone(struct hearing *hearing, const struct probe *probe)
 {
-    for (unsigned tries = 0; probe && tries < SCAN_TRIES; tries++) {
-        if (hearing->rc)
-            return NULL;
-        probe = run_alone(hearing, probe->ends[PROBE_OUT], probe->ends[PROBE_IN]);
-        probe = came_out(probe, OUTCOME_BAD) ? probe : NULL;
-    }
-    return probe;
-}
-
-static bool is_confirmed(struct hearing *hearing, const struct scan_nic *nic)
-{
-    for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
-        const struct probe *repeat = is_guilty(hearing, nic, side)
-                                         ? repeat_alone(hearing, nic->standing[side].witness)
-                                         : NULL;
-
-        if (repeat) {
-            hearing->crossed |= crosses(repeat);
+    for (unsigned tries = 0; probe && !hearing->rc && came_out(probe, OUTCOME_BAD); tries++) {
+        if (tries == SCAN_TRIES)
             return true;
-        }
+        probe = run_alone(hearing, probe->ends[PROBE_OUT], probe->ends[PROBE_IN]);
     }
     return false;
+}
+
+/* Infinite if no write was answered. */
+static double least_rtt_ns(const struct probe *probe)
+{
+    double least_ns = INFINITY;
+
+    for (size_t i = 0; i < probe->answered; i++)
+        if (probe->flows[i].rtt_ns > 0)
+            least_ns = fmin(least_ns, probe->flows[i].rtt_ns);
+    return least_ns;
+}
+
+/* A spine need not answer traces, so no good probe of the rail may have a shorter way either. */
+static bool stays_in_leaf(const struct hearing *hearing, const struct probe *probe)
+{
+    double own_ns = least_rtt_ns(probe);
+
+    EACH_IN (struct probe, other, hearing->scan->probes)
+        if (other->ends[PROBE_OUT]->rail == hearing->rail && came_out(other, OUTCOME_GOOD) &&
+            least_rtt_ns(other) + SPINE_NS < own_ns)
+            return false;
+    return !crosses(probe);
+}
+
+/* A probe within the NIC's leaf, with one of the nearest NICs that have done well, or have not. */
+static const struct probe *probe_in_leaf(struct hearing *hearing, struct scan_nic *nic,
+                                         enum probe_side side, bool with_good, unsigned tries)
+{
+    GPtrArray *nics = hearing->rail->nics;
+    guint own = 0;
+
+    g_ptr_array_find(nics, nic, &own);
+    for (guint step = 2; step < 2 * nics->len && tries && !hearing->rc; step++) {
+        guint index = step % 2 ? own + step / 2 : own - step / 2;
+        struct scan_nic *other = index < nics->len ? nics->pdata[index] : NULL;
+
+        if (!other || other->host == nic->host || (nic->leaf && other->leaf) ||
+            scan_absence(hearing->scan, other) ||
+            standing_is_trusted(&other->standing[!side]) != with_good)
+            continue;
+        const struct probe *probe =
+            side == PROBE_OUT ? run_alone(hearing, nic, other) : run_alone(hearing, other, nic);
+
+        if (stays_in_leaf(hearing, probe))
+            return probe;
+        tries--;
+    }
+    return NULL;
+}
+
+/* Its own port is too slow, or a NIC of another rail does well by way of its leaf and a spine. */
+static bool path_is_cleared(const struct hearing *hearing, const struct scan_nic *nic,
+                            enum probe_side side)
+{
+    EACH_IN (struct probe, probe, hearing->scan->probes)
+        if (nic->leaf && probe->ends[side]->leaf == nic->leaf && probe->ends[side] != nic &&
+            came_out(probe, OUTCOME_GOOD) && crosses(probe))
+            return true;
+    return (double)nic->speed_bps < scan_expected_bps(hearing->scan, nic->standing[side].witness);
+}
+
+static bool is_confirmed(struct hearing *hearing, struct scan_nic *nic)
+{
+    enum probe_side side = is_guilty(hearing, nic, PROBE_OUT) ? PROBE_OUT : PROBE_IN;
+    const struct probe *probe = nic->standing[side].witness;
+
+    if (path_is_cleared(hearing, nic, side))
+        return fails_alone(hearing, probe);
+    if (isinf(least_rtt_ns(probe))) /* so nothing would show a partner to be near */
+        return false;
+    if ((probe = probe_in_leaf(hearing, nic, side, true, NEIGHBOURS)))
+        return fails_alone(hearing, probe);
+    if ((probe = probe_in_leaf(hearing, nic, side, false, NEIGHBOURS))) {
+        hearing->with_suspect = true;
+        return fails_alone(hearing, probe);
+    }
+    return hearing->scan->rounds < LAST_SEARCH_ROUND &&
+           fails_alone(hearing, probe_in_leaf(hearing, nic, side, true, STRANGERS));
 }
 
 /* Once the first few are all confirmed, they stand for the group that they are accused with. */
@@ -131,7 +199,7 @@ static bool good_nics_fail(struct hearing *hearing)
             fits &= probe->ends[side]->standing[side].good &&
                     !is_guilty(hearing, probe->ends[side], side);
         pairs += fits;
-        if (fits && repeat_alone(hearing, probe))
+        if (fits && fails_alone(hearing, probe))
             return true;
     }
     return false;
@@ -177,43 +245,11 @@ static bool one_finds_a_mate(struct hearing *hearing)
     return false;
 }
 
-/* Whether any flow of the rail does well from one leaf to another. */
-static bool others_cross(struct hearing *hearing)
+/* Whether what they share, or the path between leaves, may explain those that were confirmed. */
+static bool have_alibi(struct hearing *hearing)
 {
-    g_autoptr(GPtrArray) good = g_ptr_array_new();
-    struct scan_nic *from = NULL;
-
-    EACH_IN (struct probe, probe, hearing->scan->probes)
-        if (probe->ends[PROBE_OUT]->rail == hearing->rail && came_out(probe, OUTCOME_GOOD) &&
-            crosses(probe))
-            return true;
-    EACH_IN (struct scan_nic, nic, hearing->rail->nics) {
-        if (scan_absence(hearing->scan, nic))
-            continue;
-        if (!from && nic->standing[PROBE_OUT].good && nic->standing[PROBE_IN].good)
-            from = nic;
-        else if (from && nic->standing[PROBE_IN].good && nic->host != from->host &&
-                 (!nic->leaf || nic->leaf != from->leaf))
-            g_ptr_array_add(good, nic);
-    }
-    for (size_t count = MIN(good->len, CONTROLS), n = count; from && !hearing->rc && n; n--) {
-        const struct probe *probe =
-            run_alone(hearing, from, good->pdata[n * good->len / count - 1]);
-
-        if (came_out(probe, OUTCOME_GOOD) && crosses(probe))
-            return true;
-    }
-    return false;
-}
-
-/* Why the path between leaves may be at fault, or NULL. */
-static const char *alibi(struct hearing *hearing)
-{
-    if (one_has_done_well(hearing) || good_nics_fail(hearing) || one_finds_a_mate(hearing))
-        return "NICs there do well with some partners and badly with others";
-    if (hearing->crossed && !others_cross(hearing))
-        return "no flow there was seen to do well between two leaves";
-    return NULL;
+    return (hearing->with_suspect && hearing->confirmed->len < TOGETHER_MIN) ||
+           one_has_done_well(hearing) || good_nics_fail(hearing) || one_finds_a_mate(hearing);
 }
 
 static void hear_rail(struct hearing *hearing)
@@ -221,20 +257,19 @@ static void hear_rail(struct hearing *hearing)
     g_autoptr(GPtrArray) hosts = g_ptr_array_new();
 
     confirm(hearing);
-
-    const char *why = hearing->confirmed->len ? alibi(hearing) : NULL;
-
-    if (hearing->rc)
-        return;
-    EACH_IN (struct scan_nic, nic, hearing->confirmed) {
-        nic->unproven = why;
-        g_ptr_array_add(hosts, (void *)scan_host_name(hearing->scan, nic));
-    }
-    if (why)
-        scan_note_harm(hearing->scan,
-                       textf("%s did badly on rail %s, but %s, so an uplink or a spine may be the "
-                             "cause",
-                             hostlist_compress(hosts), hearing->rail->name, why));
+    if (hearing->confirmed->len && !have_alibi(hearing) && !hearing->rc)
+        EACH_IN (struct scan_nic, nic, hearing->confirmed)
+            nic->unproven = false;
+    EACH_IN (struct scan_nic, nic, hearing->rail->nics)
+        if (nic->unproven)
+            g_ptr_array_add(hosts, (void *)scan_host_name(hearing->scan, nic));
+    if (hosts->len && !hearing->rc)
+        scan_note_harm(
+            hearing->scan,
+            textf("%s did badly on rail %s, but nothing tells a bad NIC there from a bad "
+                  "leaf, uplink or spine; that takes a good host that is known to share "
+                  "the leaf",
+                  hostlist_compress(hosts), hearing->rail->name));
 }
 
 int nics_hear_alibis(struct scan *scan, unsigned proof, int rc, struct error *err)

@@ -163,16 +163,9 @@ static void accuse_host(struct scan *scan, size_t host)
     if (guilty->len < 2 || guilty->len < judged)
         return;
     struct accusation accusation = accuse(scan, guilty, "host", scan->testbed->hosts[host].name);
-    bool near = false;
 
-    EACH_IN (struct scan_nic, nic, guilty)
-        near |= nic->failed_near;
-    accusation.evidence =
-        textf("%s All its %u NICs did so, with partners that did well otherwise.%s",
-              accusation.evidence, guilty->len,
-              near ? ""
-                   : " None had a partner under its own leaf, so the fault may lie in the leaves "
-                     "or between them.");
+    accusation.evidence = textf("%s All its %u NICs did so, with partners that did well otherwise.",
+                                accusation.evidence, guilty->len);
     accusation.remedy =
         "Run `anytest doctor` there, and compare its PCIe links, IOMMU, BIOS, firmware and "
         "load with another host's.";
@@ -252,9 +245,9 @@ static void accuse_nic(struct scan *scan, struct scan_nic *nic)
                                                    quantity((double)nic->speed_bps, "bit/s"),
                                                    quantity((double)nic->expected_bps, "bit/s"))
                                            : "",
-        nic->failed_near ? ""
-                         : " It had no partner known to be under its own leaf, so the fault may "
-                           "lie in that leaf or on the way to it.");
+        nic->leaf ? ""
+                  : " Its leaf is unknown. A partner that was as near as any by its round trip was "
+                    "taken to share it; if none does, the fault may lie in that leaf.");
     accusation.remedy = textf("Check its cable and its port on %s, then its PCIe link and firmware "
                               "with `anytest doctor`.",
                               nic->leaf ? nic->leaf->name : "the switch");
@@ -269,7 +262,7 @@ static void note_the_rest(struct scan *scan)
     EACH_IN (struct scan_nic, nic, scan->nics) {
         if (nic->named)
             continue;
-        if (nic->mark == MARK_UNSETTLED && !unsettled++)
+        if (nic->mark == MARK_UNSETTLED && !nic->unproven && !unsettled++)
             first = nic;
         if (nic->mark == MARK_UNJUDGED && !scan_absence(scan, nic))
             nic->skipped = "it was not probed both ways";

@@ -24,14 +24,9 @@ static bool is_settled(const struct scan_nic *nic, enum probe_side side, unsigne
            standing_is_guilty(&nic->standing[side], proof) || (nic->leaf && nic->leaf->accused);
 }
 
-static bool is_trusted(const struct standing *standing)
-{
-    return standing->good > standing->against;
-}
-
 static bool is_suspect(const struct standing *standing)
 {
-    return standing->bad && !is_trusted(standing);
+    return standing->bad && !standing_is_trusted(standing);
 }
 
 static bool is_partly_good(const struct probe *probe)
@@ -124,7 +119,7 @@ static int rank_of(const struct scan *scan, const struct scan_nic *nic, enum pro
         scan_absence(scan, other) ||
         (!near && (!has_room(scan, other, !side) || (nic->leaf && other->leaf == nic->leaf))))
         return 0;
-    if (is_suspect(own) && !is_trusted(theirs))
+    if (is_suspect(own) && !standing_is_trusted(theirs))
         return own->probes >= BROAD_ROUNDS + !near ? 0 : other == own->partner ? 1 : 2;
     if (is_suspect(theirs))
         return own->probes < BROAD_ROUNDS;
@@ -156,7 +151,8 @@ static bool has_neighbour(const struct scan *scan, const struct scan_nic *nic, e
 {
     EACH_IN (struct scan_nic, other, nic->leaf->nics)
         if (other->host != nic->host && other->rail == nic->rail && !scan_absence(scan, other) &&
-            (nic->standing[side].probes < BROAD_ROUNDS || is_trusted(&other->standing[!side])))
+            (nic->standing[side].probes < BROAD_ROUNDS ||
+             standing_is_trusted(&other->standing[!side])))
             return true;
     return false;
 }

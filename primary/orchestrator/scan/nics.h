@@ -33,6 +33,11 @@ static inline enum outcome probe_outcome(const struct probe *probe)
     return bad > 1 ? OUTCOME_BAD : bad ? OUTCOME_UNCLEAR : OUTCOME_GOOD;
 }
 
+static inline bool standing_is_trusted(const struct standing *standing)
+{
+    return standing->good > standing->against;
+}
+
 static inline bool standing_is_clear(const struct standing *standing)
 {
     return standing->good >= standing->against + 2;
