@@ -105,13 +105,24 @@ static bool is_later(const struct sample_origin *now, const struct sample_origin
             (now->file == then->file || (then->time_s > 0 && now->time_s > then->time_s)));
 }
 
+static void take_members(struct census *census, const struct nic *bond, const char *list)
+{
+    g_auto(GStrv) names = g_strsplit(list, " ", 0);
+
+    for (char **name = names; *name; name++)
+        if (**name)
+            census_get(census, bond->host, *name, false)->settings[SET_BOND] = bond->name;
+}
+
 enum taken census_take(struct census *census, struct nic *nic, const char *name, const char *value,
                        const struct sample_origin *origin)
 {
     const struct counter *counter = counter_named(name);
     uint64_t count;
 
-    if (!counter && !setting_take(census, nic, name, value))
+    if (text_is(name, "bonding/slaves"))
+        take_members(census, nic, value);
+    else if (!counter && !setting_take(nic, name, value))
         return TAKEN_UNKNOWN;
     if (counter && !read_count(value, &count))
         return TAKEN_NO_NUMBER;

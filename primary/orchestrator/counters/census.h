@@ -107,7 +107,7 @@ const char *nic_text(const struct nic *nic, bool by_rdma);
 
 /* nic_settings.c */
 bool setting_is_known(const char *name);
-bool setting_take(struct census *census, struct nic *nic, const char *name, const char *value);
+bool setting_take(struct nic *nic, const char *name, const char *value);
 const char *setting_noun(enum nic_setting setting);
 
 static inline bool name_is_known(const char *name)

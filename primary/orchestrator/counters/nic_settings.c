@@ -151,15 +151,6 @@ static void take_switch(struct nic *nic, const char *name, bool on)
     nic->settings[setting] = g_intern_string(list->len ? list->str : "none");
 }
 
-static void take_members(struct census *census, const struct nic *bond, const char *list)
-{
-    g_auto(GStrv) names = g_strsplit(list, " ", 0);
-
-    for (char **name = names; *name; name++)
-        if (**name)
-            census_get(census, bond->host, *name, false)->settings[SET_BOND] = bond->name;
-}
-
 /* ethtool gives the board with the version: "22.39.1002 (MT_0000000359)". */
 static const char *take_board(struct nic *nic, const char *firmware)
 {
@@ -180,7 +171,7 @@ static const char *state_of(const char *value)
     return g_strv_contains(up, value) ? "up" : g_strv_contains(down, value) ? "down" : "";
 }
 
-bool setting_take(struct census *census, struct nic *nic, const char *name, const char *value)
+bool setting_take(struct nic *nic, const char *name, const char *value)
 {
     const struct spelling *row = spelling_of(name);
     char number[G_ASCII_DTOSTR_BUF_SIZE];
@@ -189,10 +180,7 @@ bool setting_take(struct census *census, struct nic *nic, const char *name, cons
         take_switch(nic, name, !text_is(value, "0"));
     if (!row)
         return is_switch(name);
-    if (text_is(name, "bonding/slaves")) {
-        take_members(census, nic, value);
-        return true;
-    }
+
     double scaled = row->scale * g_ascii_strtod(value, NULL);
 
     /* A link that is down has the speed -1 or "Unknown". */

@@ -35,8 +35,9 @@ static int open_new(struct experiment *experiment, const struct experiment_spec 
 
     if (rc == -EEXIST && spec->identity && !access(resume_file, F_OK))
         error_format(err, "%s, or add --resume to go on with the run in it", err->text);
-    if (!rc && spec->identity)
-        rc = resume_allow(experiment, spec->identity, err);
+    if (!rc && spec->identity &&
+        !(rc = experiment_store(experiment, RESUME_FILE, spec->identity, err)))
+        rc = resume_lock(experiment, folder, err);
     if (!rc && config->scenario.flow_count) /* a search has no one scenario */
         rc = store_text(folder, "config/scenario.cfg", config_text(config, CONFIG_SCENARIO), "",
                         err);

@@ -10,7 +10,7 @@
 #include "primary/orchestrator/system/progress.h"
 
 /* Where a file system has no locks, the user's word that the run is over must do. */
-static int lock(struct experiment *experiment, const char *shown, struct error *err)
+int resume_lock(struct experiment *experiment, const char *shown, struct error *err)
 {
     g_autofree char *path = g_build_filename(experiment->folder, RESUME_FILE, NULL);
 
@@ -25,13 +25,6 @@ static int lock(struct experiment *experiment, const char *shown, struct error *
     if (flock(experiment->resume_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return error_set(err, -EBUSY, "the run in %s is still going; stop it first", shown);
     return 0;
-}
-
-int resume_allow(struct experiment *experiment, const json_t *identity, struct error *err)
-{
-    int rc = experiment_store(experiment, RESUME_FILE, identity, err);
-
-    return rc ? rc : lock(experiment, experiment->folder, err);
 }
 
 /* The name of the first member that is not the same in both, or NULL. */
@@ -109,7 +102,7 @@ int resume_open(struct experiment *experiment, const struct experiment_spec *spe
     if (!realpath(spec->folder, experiment->folder))
         return error_set(err, -ENOENT, "cannot resume in %s: %s; give -o the run's folder",
                          spec->folder, strerror(errno));
-    if ((rc = lock(experiment, spec->folder, err)) ||
+    if ((rc = resume_lock(experiment, spec->folder, err)) ||
         (rc = check_identity(experiment, spec, err)) ||
         (rc = reopen_journal(experiment, spec, testbed, err)))
         return rc;

@@ -8,8 +8,8 @@
 
 #define RESUME_FILE "config/command.json"
 
-/* Records what a new experiment was asked to do, and keeps others from resuming it meanwhile. */
-int resume_allow(struct experiment *experiment, const json_t *identity, struct error *err);
+/* Keeps others from resuming it meanwhile. `shown` is its folder, for a refusal. */
+int resume_lock(struct experiment *experiment, const char *shown, struct error *err);
 
 /*
  * Takes the folder of an experiment with the same identity, and its journal up to the last whole

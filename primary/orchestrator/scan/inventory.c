@@ -37,6 +37,13 @@ void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line
     g_ptr_array_add(scan->reports[host], g_memdup2(&report, sizeof(report)));
 }
 
+const char *scan_absence(const struct scan *scan, const struct scan_nic *nic)
+{
+    const char *problem = fanout_problem(scan->fanout, nic->host);
+
+    return problem ? problem : scan->skipped[nic->host] ? scan->skipped[nic->host] : nic->skipped;
+}
+
 struct placing {
     struct scan *scan;
     GHashTable *rails, *leaves; /* by name */

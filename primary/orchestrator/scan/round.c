@@ -17,13 +17,6 @@ struct qp_ends {
     uint32_t qpns[];
 };
 
-const char *scan_absence(const struct scan *scan, const struct scan_nic *nic)
-{
-    const char *problem = fanout_problem(scan->fanout, nic->host);
-
-    return problem ? problem : scan->skipped[nic->host] ? scan->skipped[nic->host] : nic->skipped;
-}
-
 static bool takes_part(const struct scan *scan, const struct probe *probe)
 {
     return !scan_absence(scan, probe->ends[PROBE_OUT]) &&

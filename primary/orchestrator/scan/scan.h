@@ -162,11 +162,11 @@ struct scan {
 int scan_find_nics(struct scan *scan, GHashTable *places, struct error *err);
 void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line);
 
-/* round.c */
-void scan_take_answer(void *scan, size_t host, const char *text);
-
 /* Why the NIC or its host takes no part, or NULL. */
 const char *scan_absence(const struct scan *scan, const struct scan_nic *nic);
+
+/* round.c */
+void scan_take_answer(void *scan, size_t host, const char *text);
 
 /* For the coming round, with consecutive source ports. Each end must be free on that side. */
 struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct scan_nic *from,

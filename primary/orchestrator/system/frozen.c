@@ -7,13 +7,23 @@
 #include <string.h>
 
 #include "common/config/units.h"
-#include "primary/orchestrator/system/process.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
+#define AWAKE_STEP_MAX_NS (250 * NS_PER_MS)
 #define FAMILY_MAX 256
 #define PROGRAM_MAX 16
 
 static uint64_t frozen_limit_ns = 10 * NS_PER_S; /* until a testbed has been read */
+
+uint64_t awake_ns(void)
+{
+    static uint64_t read_ns, total_ns;
+    uint64_t now_ns = monotonic_ns();
+
+    total_ns += min_u64(now_ns - read_ns, AWAKE_STEP_MAX_NS);
+    read_ns = now_ns;
+    return total_ns;
+}
 
 void frozen_set_limit(uint64_t limit_ns)
 {

@@ -16,6 +16,12 @@ struct frozen_watch {
     uint64_t since_ns, looked_ns;
 };
 
+/*
+ * A clock for time limits, which stands nearly still while we do not run, as between Ctrl-Z and fg.
+ * Whoever waits by it must read it several times a second.
+ */
+uint64_t awake_ns(void);
+
 /* How long a process may stay stopped, for every watch: tester.hang_timeout. */
 void frozen_set_limit(uint64_t limit_ns);
 

@@ -13,7 +13,6 @@
 #include "primary/orchestrator/system/signals.h"
 
 #define EXIT_NOT_STARTED 127
-#define AWAKE_STEP_MAX_NS (250 * NS_PER_MS)
 
 /* Its only job is to cut a sleep or a poll short. */
 static void on_child(int signal)
@@ -148,16 +147,6 @@ void close_fd(int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
-}
-
-uint64_t awake_ns(void)
-{
-    static uint64_t read_ns, total_ns;
-    uint64_t now_ns = monotonic_ns();
-
-    total_ns += min_u64(now_ns - read_ns, AWAKE_STEP_MAX_NS);
-    read_ns = now_ns;
-    return total_ns;
 }
 
 void sleep_ns(uint64_t ns)

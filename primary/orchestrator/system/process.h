@@ -55,11 +55,5 @@ void allow_all_descriptors(void);
 /* Closes the descriptor unless it is -1, which it becomes. */
 void close_fd(int *fd);
 
-/*
- * A clock for time limits, which stands nearly still while we do not run, as between Ctrl-Z and fg.
- * Whoever waits by it must read it several times a second.
- */
-uint64_t awake_ns(void);
-
 /* A signal ends the sleep early. */
 void sleep_ns(uint64_t ns);
