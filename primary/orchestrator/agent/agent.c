@@ -27,12 +27,11 @@ struct agent {
 /* `quit` overtakes the backlog, so that it ends even a request that hangs: -ESHUTDOWN. */
 static int listen_for(struct agent *agent, int timeout_ms, struct error *err)
 {
-    char name[SIGNAL_NAME_MAX];
     struct request request = { 0 };
 
     if (signals_count())
         return error_set(err, -EINTR, "`anytest host` was stopped by %s",
-                         signal_name(signals_last(), name));
+                         signal_name(signals_last()));
     upload_heartbeat(&agent->upload);
     int rc = request_receive(&agent->orchestrator, timeout_ms, &request, err);
 

@@ -137,15 +137,14 @@ static bool await_ended(struct pipeline *pipeline, size_t count, uint64_t timeou
 
 void children_describe_end(const struct child *child, bool solo, struct error *err)
 {
-    char fate[PROCESS_FATE_MAX];
     struct error tail = log_tail(child->log_fd, 1);
     const char *words = child->process.signal ? "" : "something else told it to stop";
 
     if (child->process.status)
         words = tail.text;
     error_format(err, "%s%s %s%s%s%s", solo ? "anytest-" : "the stage ", child->name,
-                 child->hung ? "hung, and " : "", process_fate(&child->process, fate),
-                 *words ? ": " : "", words);
+                 child->hung ? "hung, and " : "", process_fate(&child->process), *words ? ": " : "",
+                 words);
 }
 
 int children_blame(struct pipeline *pipeline, uint64_t patience_ns, struct error *err)

@@ -29,12 +29,10 @@ static void blame(const struct host_connection *host, struct error *err)
 
 static int explain_loss(struct host_connection *host, struct error *err)
 {
-    char fate[PROCESS_FATE_MAX];
-
     if (process_wait(&host->process, DYING_NS))
         error_format(err, "%s %s",
                      host->launcher->lab_verb || host->away ? "its launcher" : "`anytest host`",
-                     process_fate(&host->process, fate));
+                     process_fate(&host->process));
     blame(host, err);
     return -EPIPE;
 }

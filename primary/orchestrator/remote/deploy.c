@@ -72,9 +72,8 @@ static int explain_failure(const struct deploy_job *job, struct error *err)
 {
     const char *login = host_login(job->host);
     int status = job->program.process.status;
-    char fate[PROCESS_FATE_MAX];
+    const char *fate = process_fate(&job->program.process);
 
-    process_fate(&job->program.process, fate);
     if (status == REMOTE_NO_FOLDER)
         error_format(err, "its folder cannot be used; set launch.dir to another");
     else if (status == REMOTE_NO_RSYNC)

@@ -19,7 +19,7 @@
  */
 static int run_analyzer(const char **argv, struct program *captured, struct error *err)
 {
-    char path[PATH_MAX], fate[PROCESS_FATE_MAX];
+    char path[PATH_MAX];
     struct process_spec spec = {
         .argv = argv,
         .fds = { -1, -1, -1 },
@@ -43,7 +43,7 @@ static int run_analyzer(const char **argv, struct program *captured, struct erro
     }
     process_finish(&shown);
     if (!rc && (process->signal || process->status > EXIT_NO_VERDICT))
-        return error_set(err, -ECHILD, ANALYZER_PROGRAM " %s", process_fate(process, fate));
+        return error_set(err, -ECHILD, ANALYZER_PROGRAM " %s", process_fate(process));
     return rc ? rc : process->status;
 }
 

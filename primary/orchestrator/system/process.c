@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/util/arena.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define EXIT_NOT_STARTED 127
@@ -123,15 +123,10 @@ void process_finish(struct process *process)
     process->pid = 0;
 }
 
-const char *process_fate(const struct process *process, char text[PROCESS_FATE_MAX])
+const char *process_fate(const struct process *process)
 {
-    char name[SIGNAL_NAME_MAX];
-
-    if (process->signal)
-        snprintf(text, PROCESS_FATE_MAX, "was killed by %s", signal_name(process->signal, name));
-    else
-        snprintf(text, PROCESS_FATE_MAX, "exited with status %d", process->status);
-    return text;
+    return process->signal ? textf("was killed by %s", signal_name(process->signal))
+                           : textf("exited with status %d", process->status);
 }
 
 void allow_all_descriptors(void)

@@ -7,8 +7,6 @@
 #include "common/util/error.h"
 #include "primary/orchestrator/system/frozen.h"
 
-#define PROCESS_FATE_MAX 64
-
 struct process {
     pid_t pid;   /* 0: none. It stays ours, even once it has ended, until process_finish(). */
     bool leader; /* of its own session and process group */
@@ -46,8 +44,8 @@ void process_signal(struct process *process, int signal);
 /* Kills what is left of it, with its group if it leads one, and reaps that. */
 void process_finish(struct process *process);
 
-/* "exited with status 3" or "was killed by SIGKILL". Returns `text`. */
-const char *process_fate(const struct process *process, char text[PROCESS_FATE_MAX]);
+/* "exited with status 3" or "was killed by SIGKILL", in the arena. */
+const char *process_fate(const struct process *process);
 
 /* Raises our limit on open files as far as we may. */
 void allow_all_descriptors(void);

@@ -46,7 +46,6 @@ void program_close(struct program *program)
 int program_output(const char *const *argv, char **output, struct error *err)
 {
     PROGRAM_SCOPED struct program program = { 0 };
-    char fate[PROCESS_FATE_MAX];
     int rc = program_start(&program, (struct process_spec){ argv, .dies_with_us = true }, err);
 
     *output = NULL;
@@ -55,7 +54,7 @@ int program_output(const char *const *argv, char **output, struct error *err)
     if (!process_wait(&program.process, PATIENCE_S * NS_PER_S))
         return error_set(err, -ETIMEDOUT, "%s did not end within %d s", argv[0], PATIENCE_S);
     if (program.process.status || program.process.signal)
-        return error_set(err, -ECHILD, "%s %s: %s", argv[0], process_fate(&program.process, fate),
+        return error_set(err, -ECHILD, "%s %s: %s", argv[0], process_fate(&program.process),
                          log_tail(program.err_fd, 2).text);
     *output = program_text(&program);
     return 0;

@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "common/util/arena.h"
 #include "common/util/base.h"
 #include "common/util/error.h"
 
@@ -74,7 +74,7 @@ int signals_last(void)
     return last_signal;
 }
 
-const char *signal_name(int signal, char text[SIGNAL_NAME_MAX])
+const char *signal_name(int signal)
 {
     /* sigabbrev_np() needs glibc 2.32, which is newer than some cluster hosts. */
     static const char *const names[NSIG] = {
@@ -84,9 +84,6 @@ const char *signal_name(int signal, char text[SIGNAL_NAME_MAX])
         [SIGXFSZ] = "XFSZ", [SIGSYS] = "SYS",
     };
 
-    if (signal > 0 && signal < NSIG && names[signal])
-        snprintf(text, SIGNAL_NAME_MAX, "SIG%s", names[signal]);
-    else
-        snprintf(text, SIGNAL_NAME_MAX, "signal %d", signal);
-    return text;
+    return signal > 0 && signal < NSIG && names[signal] ? textf("SIG%s", names[signal])
+                                                        : textf("signal %d", signal);
 }

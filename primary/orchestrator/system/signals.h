@@ -3,8 +3,6 @@
 
 #include <stdbool.h>
 
-#define SIGNAL_NAME_MAX 24
-
 /* A stop takes under 5 s. Each of its steps is given up this many ms after the first request. */
 enum stop_step {
     STOP_DRAIN = 2500,    /* the trial is completed: its last replies, counters and snapshots */
@@ -26,5 +24,5 @@ bool signals_overdue(enum stop_step step);
 /* The signal that brought the latest. */
 int signals_last(void);
 
-/* "SIGKILL". Returns `text`. */
-const char *signal_name(int signal, char text[SIGNAL_NAME_MAX]);
+/* "SIGKILL", in the arena. */
+const char *signal_name(int signal);
