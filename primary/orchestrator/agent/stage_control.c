@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "primary/orchestrator/agent/children.h"
+#include "primary/orchestrator/system/files.h"
 
 #define TICK_NS (5 * NS_PER_MS)
 #define GRACE_NS (10 * NS_PER_S) /* a logger may have full rings to write */
@@ -70,7 +71,7 @@ static int launch(const struct runtime *runtime, struct child *child, struct err
 
     child->log_fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (child->log_fd < 0)
-        return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+        return cannot_write(path, err);
     return children_spawn(runtime, child, true, err);
 }
 

@@ -22,11 +22,6 @@ static char *path_of(const struct download *download, const char *subfolder, con
     return NULL;
 }
 
-static int cannot_write(const char *path, struct error *err)
-{
-    return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
-}
-
 static int write_note(struct download *download, const char *source, struct error *err)
 {
     g_autofree char *notes = g_build_filename(download->folder, DOWNLOAD_NOTES, NULL);

@@ -7,6 +7,7 @@
 #include "common/trace/pcapng.h"
 #include "common/util/array.h"
 #include "common/util/member.h"
+#include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -184,7 +185,7 @@ static int merge(const struct trace_meta *meta, GArray *spools, const char *fold
     /* A run that was resumed keeps the file of its earlier trials. */
     for (unsigned n = 2; !(merger.out = fopen(path, "wxe")); n++) {
         if (errno != EEXIST)
-            return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+            return cannot_write(path, err);
         g_free(path);
         path = g_strdup_printf("%s/frames.%u.pcapng", folder, n);
     }

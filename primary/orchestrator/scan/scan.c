@@ -4,6 +4,7 @@
 
 #include "common/util/array.h"
 #include "common/util/text.h"
+#include "primary/orchestrator/system/files.h"
 
 static void free_scan(struct scan *scan)
 {
@@ -49,7 +50,7 @@ int scan_run(const struct scan_request *request, struct error *err)
     FILE *csv = fopen(path, "wxe");
 
     if (!csv)
-        return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+        return cannot_write(path, err);
     struct scan scan = {
         .testbed = testbed,
         .simulated = request->simulated,
@@ -71,6 +72,6 @@ int scan_run(const struct scan_request *request, struct error *err)
     fanout_close(scan.fanout);
     free_scan(&scan);
     if ((ferror(csv) | fclose(csv)) && !rc)
-        return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+        return cannot_write(path, err);
     return rc;
 }

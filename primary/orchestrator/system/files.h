@@ -1,11 +1,19 @@
 /* Logs, and the files of a run's folder. */
 #pragma once
 
+#include <errno.h>
 #include <glib.h>
 #include <limits.h>
+#include <string.h>
 
 #include "common/util/base.h"
 #include "common/util/error.h"
+
+/* For a call that has just failed, and set errno. */
+static inline int cannot_write(const char *path, struct error *err)
+{
+    return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+}
 
 /* The path, with the user's home in place of a leading "~". Free it. */
 char *path_from_home(const char *given);

@@ -6,12 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/protocol/message.h"
 #include "common/trace/checksum.h"
 #include "common/trace/meta.h"
 #include "common/trace/stream_file.h"
 #include "common/util/array.h"
 #include "common/util/text.h"
 #include "common/util/write_at.h"
+#include "primary/orchestrator/system/files.h"
 
 #define BATCH_RECORDS 8192U
 
@@ -32,11 +34,6 @@ static void free_stream(void *item)
         close(stream->fd);
     g_free(stream->path);
     g_free(stream);
-}
-
-static int cannot_write(const char *path, struct error *err)
-{
-    return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
 }
 
 struct trace_part *part_new(const struct trace_session *session, pid_t pid, uint64_t image,
@@ -73,13 +70,6 @@ static int make_folder(struct trace_part *part, struct error *err)
     return mkdir(streams, 0777) && errno != EEXIST ? cannot_write(streams, err) : 0;
 }
 
-static json_t *text_json(const char *text)
-{
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-
-    return json_string(valid);
-}
-
 static int write_meta(const struct trace_part *part, bool whole, struct error *err)
 {
     const struct trace_session *session = part->session;
@@ -99,13 +89,13 @@ static int write_meta(const struct trace_part *part, bool whole, struct error *e
 
     json_auto_t *run =
         json_pack("{ss ss so ss so si so so ss sI sI sI so* so so}", "version", ANYTEST_VERSION,
-                  "command", CALL_COMMAND, "name", text_json(part->program), "started", started,
-                  "host", text_json(g_get_host_name()), "pid", (int)part->pid, "job",
-                  text_json(session->job), "rank", text_json(session->rank), "session",
-                  session->name, "started_ns", (json_int_t)part->started_ns, "ended_ns",
+                  "command", CALL_COMMAND, "name", json_clean_string(part->program), "started",
+                  started, "host", json_clean_string(g_get_host_name()), "pid", (int)part->pid,
+                  "job", json_clean_string(session->job), "rank", json_clean_string(session->rank),
+                  "session", session->name, "started_ns", (json_int_t)part->started_ns, "ended_ns",
                   (json_int_t)(whole ? system_time_ns(CLOCK_REALTIME) : 0), "dropped",
-                  (json_int_t)part->dropped, "untraced", text_json(part->untraced), "streams",
-                  names, "checksums", checksums);
+                  (json_int_t)part->dropped, "untraced", json_clean_string(part->untraced),
+                  "streams", names, "checksums", checksums);
 
     return trace_meta_write(path, &(struct trace_meta){ .run = run }, err);
 }
@@ -183,16 +173,9 @@ int64_t part_drain(struct trace_part *part, struct error *err)
 int part_commit(struct trace_part *part, struct error *err)
 {
     EACH_IN (struct part_stream, stream, part->streams) {
-        struct stream_header header = { .rows = stream->checksum.rows };
-        uint8_t page[STREAM_PAGE_BYTES];
-
-        if (header.rows == stream->committed)
-            continue;
-        if (stream_header_render(&header, page, err))
-            return -EIO;
-        if (!write_at(stream->fd, page, sizeof(page), 0))
+        if (stream->checksum.rows != stream->committed && !stream_count_rows(stream->fd))
             return cannot_write(stream->path, err);
-        stream->committed = header.rows;
+        stream->committed = stream->checksum.rows;
     }
     return 0;
 }
