@@ -14,8 +14,8 @@
 #define INCAST_SENDERS 8U
 
 /*
- * A fingerprint, and a diagnosis of an earlier release, hold none yet. If the folder may not be
- * written, `path` becomes that of a file which lasts as long as this process.
+ * For a run that saved none, such as a fingerprint. If the folder may not be written, `path`
+ * becomes that of a file which lasts as long as this process.
  */
 static int make_twin(const char *folder, const char **path, struct error *err)
 {

@@ -248,8 +248,6 @@ int fanout_open(struct fanout **made, const struct fanout_job *job, struct error
 
 void fanout_close(struct fanout *fanout)
 {
-    if (!fanout)
-        return;
     EACH_IN (struct fanout_stream, stream, fanout->streams)
         stream_hang_up(stream);
     streams_reap(fanout);

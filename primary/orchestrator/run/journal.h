@@ -25,7 +25,7 @@ unsigned journal_count_start(struct journal *journal);
 
 /*
  * At a trial's start and end. Rewriting the file costs ever more as trials add up, so a long run
- * does it only between trials, and seldom enough to spend a twentieth of its time on it. A crash
+ * does it only between trials, and seldom enough to spend a fiftieth of its time on it. A crash
  * then loses the last few trials, which --resume runs again.
  */
 int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);

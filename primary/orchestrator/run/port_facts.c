@@ -28,7 +28,6 @@ void port_facts_take_speed(struct testbed *testbed)
 int port_facts_review(const struct fleet *fleet, const struct testbed *testbed, struct error *err)
 {
     uint64_t slowest_bps = UINT64_MAX;
-    char speed[UNITS_TEXT_MAX];
     json_t *note;
     size_t n;
 
@@ -45,7 +44,8 @@ int port_facts_review(const struct fleet *fleet, const struct testbed *testbed, 
     if (testbed->link.rate_stated || slowest_bps == UINT64_MAX ||
         slowest_bps == testbed->link.rate_bps)
         return 0;
-    units_format(UNITS_RATE, slowest_bps, speed);
+    const char *speed = UNITS_TEXT(UNITS_RATE, slowest_bps);
+
     return error_set(err, -EINVAL,
                      "the slowest port runs at %s, which could not be read before the trials were "
                      "planned; state it in the testbed, or add --set link.rate=%s",

@@ -88,7 +88,7 @@ int live_read(struct triage *triage, const struct config *config, uint64_t inter
     const struct testbed *testbed = triage->testbed = &config->testbed;
     g_autofree double *times_s = g_new0(double, testbed->host_count);
     struct listener listener = { triage, 0, times_s };
-    struct fanout *fanout = NULL;
+    struct fanout *fanout;
     int rc = fanout_open(
         &fanout, &(struct fanout_job){ config, "--counters", folder, NULL, take, &listener }, err);
 
