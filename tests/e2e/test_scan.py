@@ -182,6 +182,12 @@ def test_a_nic_alone_under_its_leaf_is_not_told_from_its_path(places, sets, tmp_
     assert not named(run) and "from a bad leaf, uplink or spine" in run.result["verdict"]
 
 
+def test_one_mishap_within_a_leaf_does_not_clear_the_spine(tmp_path):
+    sets = {**ONE_RAIL, **SPRAY, **one_spine(7, 2, seed=1435), "model.fleet.spines": 2}
+    run = scan(tmp_path, {"spine1": "loss = 0.01"}, sets, status=3)
+    assert any(flow["kind"] == "near" and flow["outcome"] == "lossy" for flow in flows(run))
+
+
 def test_two_nics_that_share_a_bad_unknown_leaf_are_not_accused(tmp_path):
     assert not named(scan(tmp_path, {"leaf3": "loss = 0.01"}, one_spine(8, 2, lldp="false"),
                           status=3))

@@ -22,7 +22,7 @@ struct hearing {
     const struct rail *rail;
     unsigned proof;
     GPtrArray *confirmed; /* NICs that do badly even when nothing else is sent */
-    bool with_suspect;    /* one NIC's only known partner in its leaf is a suspect too */
+    bool with_suspect;    /* one of them did so only with another suspect */
     int rc;
     struct error *err;
 };
@@ -117,14 +117,15 @@ static const struct probe *probe_in_leaf(struct hearing *hearing, struct scan_ni
         guint index = step % 2 ? own + step / 2 : own - step / 2;
         struct scan_nic *other = index < nics->len ? nics->pdata[index] : NULL;
 
-        if (!other || other->host == nic->host || (nic->leaf && other->leaf) ||
+        if (!other || other->host == nic->host ||
+            (nic->leaf && other->leaf && other->leaf != nic->leaf) ||
             scan_absence(hearing->scan, other) ||
             standing_is_trusted(&other->standing[!side]) != with_good)
             continue;
         const struct probe *probe =
             side == PROBE_OUT ? run_alone(hearing, nic, other) : run_alone(hearing, other, nic);
 
-        if (stays_in_leaf(hearing, probe))
+        if ((nic->leaf && other->leaf) || stays_in_leaf(hearing, probe))
             return probe;
         tries--;
     }
@@ -149,13 +150,15 @@ static bool is_confirmed(struct hearing *hearing, struct scan_nic *nic)
 
     if (path_is_cleared(hearing, nic, side))
         return fails_alone(hearing, probe);
-    if (isinf(least_rtt_ns(probe))) /* so nothing would show a partner to be near */
+    if (!nic->leaf && isinf(least_rtt_ns(probe))) /* nothing would show a partner to be near */
         return false;
     if ((probe = probe_in_leaf(hearing, nic, side, true, NEIGHBOURS)))
         return fails_alone(hearing, probe);
     if ((probe = probe_in_leaf(hearing, nic, side, false, NEIGHBOURS))) {
-        hearing->with_suspect = true;
-        return fails_alone(hearing, probe);
+        bool fails = fails_alone(hearing, probe);
+
+        hearing->with_suspect |= fails;
+        return fails;
     }
     return hearing->scan->rounds < LAST_SEARCH_ROUND &&
            fails_alone(hearing, probe_in_leaf(hearing, nic, side, true, STRANGERS));
@@ -272,6 +275,15 @@ static void hear_rail(struct hearing *hearing)
                   hostlist_compress(hosts), hearing->rail->name));
 }
 
+/* One bad probe within its leaf may have met a busy host. */
+static bool needs_hearing(const struct hearing *hearing, const struct scan_nic *nic)
+{
+    return (is_guilty(hearing, nic, PROBE_OUT) || is_guilty(hearing, nic, PROBE_IN)) &&
+           MAX(nic->standing[PROBE_OUT].near_lead, nic->standing[PROBE_IN].near_lead) < 2 &&
+           !(nic->leaf && leaf_is_guilty(hearing->scan, nic->leaf, hearing->proof)) &&
+           !scan_absence(hearing->scan, nic);
+}
+
 int nics_hear_alibis(struct scan *scan, unsigned proof, int rc, struct error *err)
 {
     EACH_IN (struct rail, rail, scan->rails) {
@@ -279,9 +291,7 @@ int nics_hear_alibis(struct scan *scan, unsigned proof, int rc, struct error *er
         struct hearing hearing = { scan, rail, proof, confirmed, .rc = rc, .err = err };
 
         EACH_IN (struct scan_nic, nic, rail->nics)
-            nic->unproven =
-                (is_guilty(&hearing, nic, PROBE_OUT) || is_guilty(&hearing, nic, PROBE_IN)) &&
-                !nic->failed_near && !scan_absence(scan, nic);
+            nic->unproven = needs_hearing(&hearing, nic);
         hear_rail(&hearing);
         rc = hearing.rc;
     }

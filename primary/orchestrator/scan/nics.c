@@ -69,11 +69,9 @@ static unsigned proof_needed(const struct scan *scan)
 /* Counts each NIC's standing anew, and returns the proof that is needed. */
 static unsigned count_standings(struct scan *scan)
 {
-    EACH_IN (struct scan_nic, nic, scan->nics) {
-        nic->failed_near = false;
+    EACH_IN (struct scan_nic, nic, scan->nics)
         for (struct standing *own = nic->standing; own < nic->standing + PROBE_SIDES; own++)
             *own = (struct standing){ .partner = own->partner };
-    }
     EACH_IN (struct probe, probe, scan->probes) {
         for (enum probe_side side = 0; side < PROBE_SIDES && probe_counts(probe); side++) {
             struct standing *own = &probe->ends[side]->standing[side];
@@ -82,6 +80,8 @@ static unsigned count_standings(struct scan *scan)
             own->probes++;
             own->good += outcome == OUTCOME_GOOD;
             own->bad += outcome == OUTCOME_BAD;
+            if (probe->kind == KIND_NEAR)
+                own->near_lead += (outcome == OUTCOME_BAD) - (outcome == OUTCOME_GOOD);
         }
     }
     EACH_IN (struct probe, probe, scan->probes) {
@@ -95,7 +95,6 @@ static unsigned count_standings(struct scan *scan)
                 own->against++;
                 own->witness = probe;
             }
-            probe->ends[side]->failed_near |= probe->kind == KIND_NEAR && !standing_is_clear(own);
         }
     }
     return proof_needed(scan);

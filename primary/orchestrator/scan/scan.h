@@ -72,6 +72,7 @@ struct standing {
     unsigned probes, good;
     unsigned bad;                   /* probes */
     unsigned against;               /* those of them whose other end has done better elsewhere */
+    int near_lead;                  /* of its bad probes within its leaf over its good ones there */
     const struct scan_nic *partner; /* the latest */
     const struct probe *witness;    /* the latest that counted against it */
 };
@@ -89,7 +90,6 @@ struct scan_nic {
     const char *skipped;   /* why it takes no part, or NULL */
     bool busy;             /* with other RDMA traffic, when it was found */
     enum survey_mark mark;
-    bool failed_near;      /* with a partner under its own leaf */
     bool unproven;         /* it seems guilty, but an innocent explanation stands */
     bool named;            /* an accusation covers it */
     GPtrArray *bad_probes; /* during nics_blame(): those of a side that is in doubt */
