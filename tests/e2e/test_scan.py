@@ -193,6 +193,15 @@ def test_two_nics_that_share_a_bad_unknown_leaf_are_not_accused(tmp_path):
                           status=3))
 
 
+@pytest.mark.parametrize("traceroute", ["true", "false"])
+@pytest.mark.parametrize("place", ["gpu008 nic0", "gpu008"])
+@pytest.mark.parametrize("fault, key", [("rate = 0", "path.outage"),
+                                        ('delay = "30us"', "path.latency")])
+def test_a_dead_or_late_nic_is_named_without_leaves(fault, key, place, traceroute, tmp_path):
+    sets = {**NO_LLDP, "model.fleet.traceroute": traceroute}
+    assert named(scan(tmp_path, {place: fault}, sets, status=1)) == {place: key}
+
+
 @pytest.mark.parametrize("shuffled, nics", [
     ("false", ["gpu008 nic0", "gpu009 nic0", "gpu010 nic0"]), ("true", ["gpu008 nic0"])])
 def test_a_partner_under_its_unknown_leaf_is_found_by_the_round_trip(shuffled, nics, tmp_path):

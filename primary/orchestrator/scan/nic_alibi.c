@@ -82,13 +82,13 @@ static bool fails_alone(struct hearing *hearing, const struct probe *probe)
     return false;
 }
 
-/* Infinite if no write was answered. */
+/* Infinite if its writes were all dead or late, and so say nothing of its way. */
 static double least_rtt_ns(const struct probe *probe)
 {
     double least_ns = INFINITY;
 
     for (size_t i = 0; i < probe->answered; i++)
-        if (probe->flows[i].rtt_ns > 0)
+        if (probe->flows[i].rtt_ns > 0 && !(probe->flows[i].defects >> DEFECT_LATE & 1))
             least_ns = fmin(least_ns, probe->flows[i].rtt_ns);
     return least_ns;
 }
@@ -100,7 +100,7 @@ static bool stays_in_leaf(const struct hearing *hearing, const struct probe *pro
 
     EACH_IN (struct probe, other, hearing->scan->probes)
         if (other->ends[PROBE_OUT]->rail == hearing->rail && came_out(other, OUTCOME_GOOD) &&
-            least_rtt_ns(other) + SPINE_NS < own_ns)
+            isfinite(own_ns) && least_rtt_ns(other) + SPINE_NS < own_ns)
             return false;
     return !crosses(probe);
 }
@@ -150,8 +150,6 @@ static bool is_confirmed(struct hearing *hearing, struct scan_nic *nic)
 
     if (path_is_cleared(hearing, nic, side))
         return fails_alone(hearing, probe);
-    if (!nic->leaf && isinf(least_rtt_ns(probe))) /* nothing would show a partner to be near */
-        return false;
     if ((probe = probe_in_leaf(hearing, nic, side, true, NEIGHBOURS)))
         return fails_alone(hearing, probe);
     if ((probe = probe_in_leaf(hearing, nic, side, false, NEIGHBOURS))) {

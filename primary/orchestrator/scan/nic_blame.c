@@ -246,8 +246,8 @@ static void accuse_nic(struct scan *scan, struct scan_nic *nic)
                                                    quantity((double)nic->expected_bps, "bit/s"))
                                            : "",
         nic->leaf ? ""
-                  : " Its leaf is unknown. A partner that was as near as any by its round trip was "
-                    "taken to share it; if none does, the fault may lie in that leaf.");
+                  : " Its leaf is unknown. A partner that showed no sign of a spine was taken to "
+                    "share it; if none does, the fault may lie in that leaf or on the way to it.");
     accusation.remedy = textf("Check its cable and its port on %s, then its PCIe link and firmware "
                               "with `anytest doctor`.",
                               nic->leaf ? nic->leaf->name : "the switch");
