@@ -19,19 +19,6 @@ static const struct pattern {
       match_batching, INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
 };
 
-bool differ_only_in(const struct worker_group *a, const struct worker_group *b, unsigned varied)
-{
-    const struct flow_conf *x = &a->conf, *y = &b->conf;
-    bool same_loop = x->open_loop == y->open_loop && x->depth == y->depth;
-    bool same_batching = x->batch == y->batch && x->signal_every == y->signal_every;
-
-    return a != b && text_is(a->device, b->device) && x->verb == y->verb &&
-           x->message_bytes == y->message_bytes && x->dscp == y->dscp &&
-           a->rate_bps == b->rate_bps && x->senders == y->senders &&
-           (varied & VARY_WORKERS || (x->workers == y->workers && x->qps == y->qps)) &&
-           (varied & VARY_BATCHING || same_batching) && (varied & VARY_LOOP || same_loop);
-}
-
 static void report_finding(struct result *result, const struct pattern *pattern,
                            const struct worker_group *group, struct pattern_match match)
 {

@@ -35,15 +35,6 @@ struct pattern_match {
 #define IN_DOUBT(why) ((struct pattern_match){ .outcome = MATCH_IN_DOUBT, .doubt = (why) })
 #define TOO_FEW_REQUESTS IN_DOUBT("too few requests completed; run for longer")
 
-/* The settings in which two groups may differ and still be compared. */
-enum varied_setting {
-    VARY_WORKERS = 1 << 0, /* and QPs */
-    VARY_BATCHING = 1 << 1,
-    VARY_LOOP = 1 << 2, /* and depth */
-};
-
-bool differ_only_in(const struct worker_group *a, const struct worker_group *b, unsigned varied);
-
 static inline const char *throughput_text(const struct worker_group *group)
 {
     return quantity(group->rate.value * group->message_bits, "bit/s");

@@ -74,3 +74,12 @@ static inline struct pending_message *pending_message(const struct worker_flow *
 {
     return &flow->pending[message % (2 * (uint64_t)flow->group->conf.depth)];
 }
+
+/* The settings in which two groups may differ and still be compared. */
+enum varied_setting {
+    VARY_WORKERS = 1 << 0, /* and QPs */
+    VARY_BATCHING = 1 << 1,
+    VARY_LOOP = 1 << 2, /* and depth */
+};
+
+bool differ_only_in(const struct worker_group *a, const struct worker_group *b, unsigned varied);
