@@ -209,26 +209,3 @@ void rnic_responder_take(struct rnic_qp *qp, struct packet *request)
     }
     packet_free(qp->nic->sim, request);
 }
-
-struct packet *rnic_responder_next(struct rnic_qp *qp)
-{
-    struct rnic_responder *responder = &qp->responder;
-    struct packet *read = queue_peek(&responder->reads);
-    uint32_t index = responder->read_packets;
-    struct roce_header header = read->header;
-    bool last;
-
-    if (header.opcode == ROCE_ACK)
-        return queue_pop(&responder->reads);
-    last = ++responder->read_packets == roce_message_packets(header.dma_bytes, qp->conf.mtu_bytes);
-    header.opcode = roce_data_opcode(ROCE_VERB_READ, index == 0, last);
-    header.syndrome = ROCE_SYNDROME_ACK;
-    header.ack_req = false;
-    header.psn = psn_add(header.psn, index);
-    header.payload_bytes = rnic_payload_bytes(qp, header.dma_bytes, index);
-    if (last) {
-        responder->read_packets = 0;
-        packet_free(qp->nic->sim, queue_pop(&responder->reads));
-    }
-    return packet_from_header(qp->nic->sim, &qp->conf.path, &header);
-}

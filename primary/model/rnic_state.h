@@ -153,15 +153,12 @@ void rnic_intake_take(struct rnic *nic, struct packet *packet);
 void rnic_requester_init(struct rnic_qp *qp);
 void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work);
 void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response);
-bool rnic_requester_ready(const struct rnic_qp *qp);
-struct packet *rnic_requester_next(struct rnic_qp *qp);
 
 /* Puts the QP in error: its oldest message completes with `status`, and the rest are flushed. */
 void rnic_requester_fail(struct rnic_qp *qp, uint8_t status);
 
 void rnic_responder_init(struct rnic_qp *qp);
 void rnic_responder_take(struct rnic_qp *qp, struct packet *request);
-struct packet *rnic_responder_next(struct rnic_qp *qp);
 
 void rnic_notifier_init(struct rnic *nic);
 
@@ -183,3 +180,9 @@ void rnic_wake(struct rnic_qp *qp);
 void rnic_take_cnp(struct rnic_qp *qp);
 void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps);
 void rnic_take_loss(struct rnic_qp *qp);
+
+/* rnic_data.c */
+bool rnic_requester_ready(const struct rnic_qp *qp);
+struct packet *rnic_requester_next(struct rnic_qp *qp);
+struct packet *rnic_responder_next(struct rnic_qp *qp);
+void rnic_restart_timeout(struct rnic_qp *qp);
