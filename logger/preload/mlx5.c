@@ -36,7 +36,8 @@ EXPORTED struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context,
     struct ibv_cq_init_attr_ex ours = extended_cq_attributes(cq_attr);
 
     return extended_adopt_cq(REAL(mlx5dv_create_cq)(context, &ours, mlx5_cq_attr)
-                                 ?: REAL(mlx5dv_create_cq)(context, cq_attr, mlx5_cq_attr));
+                                 ?: REAL(mlx5dv_create_cq)(context, cq_attr, mlx5_cq_attr),
+                             verbs_device(context));
 }
 
 EXPORTED int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
