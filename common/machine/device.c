@@ -7,7 +7,10 @@
 #include "common/machine/interface.h"
 
 #define LOWER "lower_"
-#define STACK_MAX 32           /* interfaces under one, such as a VLAN's bond and its members */
+#define STACK_MAX 32 /* interfaces under one, such as a VLAN's bond and its members */
+#define LIFESPAN_DEFAULT_MS 10
+#define LIFESPAN_MAX_MS 10000  /* the kernel's own limit */
+#define JIFFY_MAX_MS 10        /* it ages the cache in these */
 #define KERNEL_HEADER_BYTES 96 /* what iboe_get_mtu() takes off an MTU for any RoCE packet */
 #define ROCE_HEADER_BYTES 40   /* UDP, BTH, RETH and ICRC */
 
@@ -243,4 +246,48 @@ int64_t device_forced_dscp(const struct device *device)
     if (strncmp(line.text, global, strlen(global)) != 0)
         return -1;
     return (strtoll(line.text + strlen(global), NULL, 10) & UINT8_MAX) >> 2;
+}
+
+struct sysfs_text device_counters_folder(const struct device *device)
+{
+    struct sysfs_text folder;
+
+    snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/ports/%u/hw_counters",
+             device->rdma.text, device->port);
+    if (sysfs_access("%s", folder.text))
+        snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/hw_counters",
+                 device->rdma.text);
+    return folder;
+}
+
+uint64_t device_counters_cache_ns(const struct device *device)
+{
+    struct sysfs_text folder = device_counters_folder(device);
+    int64_t lifespan_ms = sysfs_number("%s/lifespan", folder.text);
+
+    if (sysfs_access("%s", folder.text))
+        return 0;
+    if (lifespan_ms < 0)
+        lifespan_ms = LIFESPAN_DEFAULT_MS;
+    return (min_u64((uint64_t)lifespan_ms, LIFESPAN_MAX_MS) + JIFFY_MAX_MS) * NS_PER_MS;
+}
+
+GArray *device_list_roce_ports(void)
+{
+    GArray *devices = g_array_new(false, false, sizeof(struct device));
+    g_auto(GStrv) names = sysfs_list("class/infiniband");
+    struct device device;
+
+    for (char **name = names; *name; name++) {
+        g_auto(GStrv) ports = sysfs_list("class/infiniband/%s/ports", *name);
+
+        for (char **port = ports; *port; port++) {
+            if (!strcmp(sysfs_line("class/infiniband/%s/ports/%s/link_layer", *name, *port).text,
+                        "InfiniBand"))
+                continue;
+            device_find_rdma(*name, (uint32_t)strtoul(*port, NULL, 10), NULL, &device);
+            g_array_append_val(devices, device);
+        }
+    }
+    return devices;
 }

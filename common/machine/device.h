@@ -47,6 +47,15 @@ void device_find_rdma(const char *rdma, uint32_t port, const struct roce_ip *add
 /* The same for whatever RDMA device lies under an interface; false if none does. */
 bool device_find_under(const char *interface, struct device *device);
 
+/* A struct device for each RDMA port of this host that is not InfiniBand's. Unref it. */
+GArray *device_list_roce_ports(void);
+
+/* Where its hw_counters lie. Some drivers keep them for the device, and not for each port. */
+struct sysfs_text device_counters_folder(const struct device *device);
+
+/* How long the kernel may answer for hw_counters from its cache; 0 if the device has none. */
+uint64_t device_counters_cache_ns(const struct device *device);
+
 /* Reads the first entry in use from `gid->index` on; false if there is none. */
 bool device_next_gid(const struct device *device, struct gid *gid);
 

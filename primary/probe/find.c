@@ -3,13 +3,14 @@
 #include "common/config/key.h"
 #include "common/machine/interface.h"
 #include "common/util/arena.h"
+#include "common/util/array.h"
 #include "common/util/text.h"
 #include "primary/probe/nic.h"
 
 #define PORT "class/infiniband/%s/ports/%u/"
 #define WATCH_US 200000
 #define BUSY_PACKETS 200 /* in that time; keep-alives are far fewer */
-#define JIFFY_MS 10
+#define CACHE_WAIT_MAX_NS (1010 * NS_PER_MS)
 
 /* The sum of those that it has; -1 if it has none. */
 static int64_t sum_counters(const struct nic *nic, const char *const *names)
@@ -51,12 +52,9 @@ static int64_t packets_of(const struct nic *nic)
     return sum_counters(nic, names);
 }
 
-/* The kernel serves a reading again for `lifespan` ms, whoever took it. */
 void nic_await_counters(const struct nic *nic)
 {
-    int64_t ms = sysfs_number(PORT "hw_counters/lifespan", nic->device.rdma.text, nic->device.port);
-
-    g_usleep((gulong)(CLAMP(ms, 0, 1000) + JIFFY_MS) * 1000);
+    g_usleep(min_u64(device_counters_cache_ns(&nic->device), CACHE_WAIT_MAX_NS) / NS_PER_US);
 }
 
 /* "" if lldpd is absent, or will not tell this user. */
@@ -104,19 +102,18 @@ static const char *leaf_of(const char *lldp, const struct device *device)
 }
 
 /* A port with no address is there once all the same. */
-static void add_port(const char *rdma, uint32_t port, uint64_t ip_version, GPtrArray *nics)
+static void add_port(const struct device *port, uint64_t ip_version, GPtrArray *nics)
 {
-    struct nic whole = { 0 };
+    struct nic whole = { .device = *port };
     size_t before = nics->len;
 
-    device_find_rdma(rdma, port, NULL, &whole.device);
     for (struct gid gid = { 0 }; device_next_gid(&whole.device, &gid); gid.index++) {
         if (!gid_is_routable(&gid) || roce_ip_is_v4(&gid.address) != (ip_version == 4))
             continue;
         struct nic *nic = g_new0(struct nic, 1);
 
         nic->gid = gid;
-        device_find_rdma(rdma, port, &gid.address, &nic->device);
+        device_find_rdma(port->rdma.text, port->port, &gid.address, &nic->device);
         g_ptr_array_add(nics, nic);
     }
     if (nics->len == before)
@@ -134,14 +131,12 @@ static const char *trouble_of(const struct nic *nic, uint64_t ip_version)
 
 void nics_discover(const char *host, uint64_t ip_version, GPtrArray *nics)
 {
-    g_auto(GStrv) names = sysfs_list("class/infiniband");
+    g_autoptr(GArray) ports = device_list_roce_ports();
     g_autofree char *lldp = ask_lldp();
     int64_t packets[PROBE_NICS_MAX];
 
-    for (char **name = names; *name; name++)
-        for (uint32_t port = 1; !sysfs_access(PORT, *name, port); port++)
-            if (strcmp(sysfs_line(PORT "link_layer", *name, port).text, "InfiniBand") != 0)
-                add_port(*name, port, ip_version, nics);
+    EACH_OF (const struct device, port, ports)
+        add_port(port, ip_version, nics);
     size_t count = MIN(nics->len, PROBE_NICS_MAX);
 
     for (size_t i = 0; i < count; i++)

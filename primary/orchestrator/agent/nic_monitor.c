@@ -118,7 +118,7 @@ static void wait_for_caches(const struct nic_monitor *monitor)
     uint64_t longest_ns = 0;
 
     for (size_t i = 0; i < monitor->count; i++) {
-        uint64_t cache_ns = snapshot_cache_ns(&monitor->devices[i]);
+        uint64_t cache_ns = device_counters_cache_ns(&monitor->devices[i]);
 
         if (cache_ns <= CACHE_WAIT_MAX_NS)
             longest_ns = max_u64(longest_ns, cache_ns);
@@ -141,7 +141,7 @@ static json_t *finish_snapshots(struct nic_monitor *monitor)
             json_pack("{ss ss sO so so so*}", "name", device->name, "kind",
                       device->kind == DEVICE_NIC ? "nic" : "port", "before", before, "after", after,
                       "paused", check_pauses(monitor, device, before, after), "stale",
-                      snapshot_cache_ns(device) > CACHE_WAIT_MAX_NS ? json_true() : NULL));
+                      device_counters_cache_ns(device) > CACHE_WAIT_MAX_NS ? json_true() : NULL));
     }
     return snapshots;
 }

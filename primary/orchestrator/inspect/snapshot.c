@@ -10,10 +10,6 @@
 #include "common/util/base.h"
 #include "common/util/member.h"
 
-#define LIFESPAN_DEFAULT_MS 10
-#define LIFESPAN_MAX_MS 10000 /* the kernel's own limit */
-#define JIFFY_MAX_MS 10       /* it ages the cache in these */
-
 /* Mainline's names that are not the vendor's with "rp_" or "np_" before them. */
 static const char *const renamed[][2] = {
     { "rp_clamp_tgt_rate_ati", "clamp_tgt_rate_after_time_inc" },
@@ -144,22 +140,9 @@ static json_t *read_interfaces(const struct device *device, bool whole)
     return interfaces;
 }
 
-/* Some drivers keep them for the device, and not for each port. */
-static struct sysfs_text hw_counters_folder(const struct device *device)
-{
-    struct sysfs_text folder;
-
-    snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/ports/%u/hw_counters",
-             device->rdma.text, device->port);
-    if (sysfs_access("%s", folder.text))
-        snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/hw_counters",
-                 device->rdma.text);
-    return folder;
-}
-
 static json_t *read_hw_counters(const struct device *device)
 {
-    json_t *counters = sysfs_numbers("%s", hw_counters_folder(device).text);
+    json_t *counters = sysfs_numbers("%s", device_counters_folder(device).text);
 
     json_object_del(counters, "lifespan");
     return counters;
@@ -340,18 +323,6 @@ struct error snapshot_describe_pause(const struct device *device, const json_t *
                      (unsigned)member_count(row, "priority"));
     error_format(&what, "%s for%s", what.text, member_flag(row, "at_most") ? " up to" : "");
     return what;
-}
-
-uint64_t snapshot_cache_ns(const struct device *device)
-{
-    struct sysfs_text folder = hw_counters_folder(device);
-    int64_t lifespan_ms = sysfs_number("%s/lifespan", folder.text);
-
-    if (sysfs_access("%s", folder.text))
-        return 0;
-    if (lifespan_ms < 0)
-        lifespan_ms = LIFESPAN_DEFAULT_MS;
-    return (min_u64((uint64_t)lifespan_ms, LIFESPAN_MAX_MS) + JIFFY_MAX_MS) * NS_PER_MS;
 }
 
 static bool has_flow(const struct plan *plan, const struct testbed *testbed, size_t host,

@@ -36,9 +36,6 @@ json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link
 struct error snapshot_describe_pause(const struct device *device, const json_t *row,
                                      uint64_t *paused_ns);
 
-/* How long the kernel may answer for hw_counters from its cache; 0 if the device has none. */
-uint64_t snapshot_cache_ns(const struct device *device);
-
 struct dcqcn_summary {
     const char *from;       /* where its DCQCN settings are read; NULL if nowhere */
     const char *why_unread; /* in that case */

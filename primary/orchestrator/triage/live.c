@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "common/protocol/probe.h"
+#include "common/util/array.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 #include "primary/orchestrator/remote/fanout.h"
 #include "primary/orchestrator/system/process.h"
@@ -14,24 +15,14 @@
 
 static void answer(const char *node)
 {
-    g_auto(GStrv) names = sysfs_list("class/infiniband");
-    struct device device;
+    g_autoptr(GArray) ports = device_list_roce_ports();
 
-    for (char **name = names; *name; name++) {
-        g_auto(GStrv) ports = sysfs_list("class/infiniband/%s/ports", *name);
+    EACH_OF (const struct device, port, ports) {
+        g_auto(GStrv) lines = snapshot_lines(port);
 
-        for (char **port = ports; *port; port++) {
-            if (text_is(sysfs_line("class/infiniband/%s/ports/%s/link_layer", *name, *port).text,
-                        "InfiniBand"))
-                continue;
-            device_find_rdma(*name, (uint32_t)strtoul(*port, NULL, 10), NULL, &device);
-
-            g_auto(GStrv) lines = snapshot_lines(&device);
-
-            printf("@ %s " TIME "%" G_GINT64_FORMAT "\n", node, g_get_real_time());
-            for (char **line = lines; *line; line++)
-                printf("@ %s %s\n", node, *line);
-        }
+        printf("@ %s " TIME "%" G_GINT64_FORMAT "\n", node, g_get_real_time());
+        for (char **line = lines; *line; line++)
+            printf("@ %s %s\n", node, *line);
     }
 }
 
