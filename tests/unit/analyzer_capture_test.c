@@ -10,6 +10,7 @@
 #include "analyzer/source/capture/inspect.h"
 #include "analyzer/source/capture/lookalikes.h"
 #include "analyzer/source/capture/reader_parts.h"
+#include "tests/unit/chance.h"
 
 #define FLIPPED_BYTES 104U
 #define FILE_FRAMES 3000U
@@ -17,12 +18,6 @@
 
 static struct lookalikes lookalikes;
 static struct pairing pairing, no_keys;
-static unsigned seed;
-
-static unsigned pick(unsigned choices)
-{
-    return (unsigned)rand_r(&seed) % choices;
-}
 
 /* Makes the frame's key known. False if it is not one for lookalikes_read(). */
 static bool plain_record(const struct captured_frame *frame, struct record *record)

@@ -3,6 +3,7 @@
 
 #include "common/util/random.h"
 #include "tests/unit/analyzer_rig.h"
+#include "tests/unit/chance.h"
 
 #define LATENCY_NS 3000
 
@@ -19,11 +20,6 @@ static uint32_t limiter_of(const struct rig *rig, enum np_scope scope, uint32_t 
     uint32_t qps = rig->plan.groups[0].conf.qps;
 
     return (uint32_t[]){ flow, flow / qps, 0, flow % qps }[scope];
-}
-
-static double gaussian(struct random *random)
-{
-    return sqrt(-2 * log(1 - random_unit(random))) * cos(2 * M_PI * random_unit(random));
 }
 
 static void play(struct rig *rig, struct device device)
@@ -48,8 +44,8 @@ static void play(struct rig *rig, struct device device)
             now_ns = *open;
         tokens--;
         *open = now_ns + device.interval_ns;
-        cnp = rig_reply(rig, now_ns + LATENCY_NS + device.noise_ns * gaussian(&random), flow,
-                        ROCE_CNP);
+        cnp =
+            rig_reply(rig, now_ns + LATENCY_NS + device.noise_ns * normal(&random), flow, ROCE_CNP);
         cnp->time_ns -= cnp->time_ns % tick_ns;
     }
     rig_analyze(rig);

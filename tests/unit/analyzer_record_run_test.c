@@ -2,18 +2,13 @@
 #include "analyzer/source/record_run.h"
 #include "analyzer/stats/samples.h"
 #include "tests/unit/analyzer_rig.h"
+#include "tests/unit/chance.h"
 
 #define RECORDS 60000U
 #define QPS 8U
 
 static struct record_run record_runs[RIG_RECORDS_MAX];
 static size_t records_in_record_runs;
-static unsigned seed;
-
-static unsigned pick(unsigned choices)
-{
-    return (unsigned)rand_r(&seed) % choices;
-}
 
 static ssize_t read_with_record_runs(struct source *source, const struct record **batch,
                                      struct error *err)
@@ -73,7 +68,7 @@ static json_t *analyze_bursts(unsigned number, bool with_record_runs)
                                number % 2 ? "flows.0.window=300" : "flows.0.window=30000");
     json_t *root;
 
-    seed = number;
+    pick_seed = number;
     while (rig->count < RECORDS)
         add_burst(rig, number % 3);
     if (with_record_runs)

@@ -8,6 +8,7 @@
 #include "analyzer/base/huge_pages.h"
 #include "analyzer/measures/connections/connections.h"
 #include "analyzer/measures/connections/steady.h"
+#include "tests/unit/chance.h"
 
 #define RECORDS 8000U
 #define FLOWS 4U
@@ -25,7 +26,6 @@ static const struct source_trial trial = { .evidence = EVIDENCE_FRAMES | EVIDENC
                                            .resolution_ns = 1,
                                            .stop_ns = TIME_NEVER,
                                            .notes = &notes };
-static unsigned seed;
 
 struct made_sender {
     uint32_t psn, left; /* of the message */
@@ -34,11 +34,6 @@ struct made_sender {
     unsigned reads; /* in ten messages */
     bool asks;
 };
-
-static unsigned pick(unsigned choices)
-{
-    return (unsigned)rand_r(&seed) % choices;
-}
 
 static void make_data(struct made_sender *sender, struct record *record)
 {
@@ -106,7 +101,7 @@ static void make_records(unsigned round)
     struct made_sender senders[FLOWS];
     uint64_t time_ns = 0;
 
-    seed = round;
+    pick_seed = round;
     for (unsigned i = 0; i < FLOWS; i++) {
         senders[i] = (struct made_sender){ PSN_MASK - 500, .wire_bytes = 1106, .reads = pick(3) * i,
                                            .asks = i };

@@ -9,13 +9,9 @@
 
 #include "common/util/random.h"
 #include "primary/orchestrator/counters/suspects.h"
+#include "tests/unit/chance.h"
 
 #define USUAL_PAUSES 3000
-
-static double normal(struct random *random)
-{
-    return sqrt(-2 * log(1 - random_unit(random))) * cos(2 * M_PI * random_unit(random));
-}
 
 static void take(struct census *census, struct nic *nic, const char *name, double count)
 {
