@@ -15,12 +15,10 @@ typedef uint32_t record_halves __attribute__((vector_size(sizeof(struct record))
 struct checks {
     record_words steps; /* from row to row */
     record_halves bits; /* of the rows */
-    record_halves room; /* below the last flow */
 };
 
 struct copier {
     record_words change, previous;
-    record_halves last_flow;
     struct checks checks;
 };
 
@@ -36,13 +34,22 @@ copy_block(struct copier *copier, const struct record *row, struct record *out, 
 
         own.steps |= words - copier->previous;
         own.bits |= (record_halves)words;
-        own.room |= copier->last_flow - (record_halves)words;
         copier->previous = words;
         *(record_words *)&out[i] = words + copier->change;
     }
     copier->checks.steps |= own.steps;
     copier->checks.bits |= own.bits;
-    copier->checks.room |= own.room;
+}
+
+static inline bool flows_are_below(const struct record *row, const struct record *end,
+                                   uint32_t flow_count)
+{
+    uint32_t highest = 0;
+
+#pragma GCC unroll 4
+    for (; row < end; row++)
+        highest = row->flow > highest ? row->flow : highest;
+    return highest < flow_count;
 }
 
 HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct record *first,
@@ -57,7 +64,6 @@ HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct recor
                              .previous = *(const record_words *)first };
     const struct checks *checks = &copier.checks;
 
-    copier.last_flow[HALF_OF(flow)] = flow_count - 1;
     copier.checks.bits = (record_halves)copier.previous;
     for (; end - row >= BLOCK_ROWS && row[3].time_ns <= until_ns &&
            record_shape(&row[0]) == shape && record_shape(&row[1]) == shape &&
@@ -75,7 +81,7 @@ HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct recor
     *record_run = (struct record_run){ first_out, count, in_sequence,
                                        ((record_words)checks->bits)[WORD_OF(aux)] };
     return !((checks->steps | (record_words)checks->bits)[WORD_OF(time_ns)] >> 63) &&
-           !((checks->room | checks->bits)[HALF_OF(flow)] >> 31);
+           (checks->bits[HALF_OF(flow)] < flow_count || flows_are_below(first, row, flow_count));
 }
 
 bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,
