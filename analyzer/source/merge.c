@@ -7,7 +7,6 @@
 
 #include "analyzer/source/channel.h"
 #include "analyzer/source/record_run.h"
-#include "common/trace/checksum.h"
 
 #define MERGE_BATCH 1024U
 /* Large enough to hide HDF5's cost for each read, small enough to stay in the cache. */
@@ -25,7 +24,7 @@ struct cursor {
     size_t at, count;
     size_t single_until; /* the rows before this one are known to form no record run */
     size_t cnps_until;   /* those from `at` up to this one are known to be CNPs */
-    struct checksum checksum;
+    struct stored_rows stored;
     uint64_t latest_ns[RECORD_KINDS][UINT8_MAX + 1]; /* by kind and port */
     alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
 };
@@ -135,13 +134,18 @@ static inline void check_row(struct merge *merge, struct cursor *cursor, const s
     *latest_ns = row->time_ns;
 }
 
+/* Once all rows at hand have been taken. */
 static void check_sum(struct merge *merge, struct cursor *cursor)
 {
     const struct stream_part *rest = &cursor->rest;
+    struct stored_rows *stored = &cursor->stored;
 
-    checksum_add(&cursor->checksum, cursor->rows, cursor->count);
+    if (!rest->has_checksum || !cursor->count)
+        return;
+    checksum_add(&stored->checksum, stored->unsummed,
+                 (size_t)(cursor->rows + cursor->count - stored->unsummed));
     if (rest->first_row == rest->end_row && !merge->trial->damage &&
-        checksum_value(&cursor->checksum) != rest->checksum)
+        checksum_value(&stored->checksum) != rest->checksum)
         merge->trial->damage =
             textf("stream %s is damaged: its rows fail their checksum", rest->name);
 }
@@ -160,8 +164,8 @@ static int refill(struct merge *merge, struct cursor *cursor, struct error *err)
     cursor->at = cursor->single_until = cursor->cnps_until = 0;
     cursor->count = wanted;
     cursor->next_ns = max_u64(cursor->next_ns, cursor->rows->time_ns);
-    if (rest->has_checksum)
-        check_sum(merge, cursor);
+    cursor->stored.unsummed = cursor->rows;
+    cursor->stored.flow_count = (uint32_t)merge->flow_count;
     return 0;
 }
 
@@ -179,6 +183,7 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
         if (cursor->at == cursor->count) {
             int rc;
 
+            check_sum(merge, cursor);
             if (cursor->rest.first_row >= cursor->rest.end_row) {
                 *link = cursor->next_unfinished;
                 continue;
@@ -236,7 +241,7 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, const struct
     struct record_run *record_run = &merge->record_runs[merge->record_run_count];
 
     if (!record_run_copy(record_run, row, out, min_u64(most, RECORD_RUN_RECORDS_MAX), until_ns,
-                         (uint32_t)merge->flow_count)) {
+                         &cursor->stored)) {
         cursor->single_until = cursor->at + record_run->count;
         return 1;
     }

@@ -2,9 +2,6 @@
 
 #include "common/util/hot_loop.h"
 
-/* A record as one vector. In words: time, aux, flow and PSN, shape. */
-typedef uint64_t record_words
-    __attribute__((vector_size(sizeof(struct record)), aligned(1), may_alias));
 typedef uint32_t record_halves __attribute__((vector_size(sizeof(struct record))));
 
 #define WORD_OF(field) (offsetof(struct record, field) / sizeof(uint64_t))
@@ -20,6 +17,7 @@ struct checks {
 struct copier {
     record_words change, previous;
     struct checks checks;
+    struct checksum_sums sums;
 };
 
 /* Each block's checks are gathered apart, so that its rows need not wait for one another. */
@@ -28,6 +26,7 @@ copy_block(struct copier *copier, const struct record *row, struct record *out, 
 {
     struct checks own = { 0 };
 
+    checksum_step(&copier->sums, row, count);
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         record_words words = *(const record_words *)&row[i];
@@ -54,16 +53,19 @@ static inline bool flows_are_below(const struct record *row, const struct record
 
 HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct record *first,
                                struct record *first_out, size_t most, uint64_t until_ns,
-                               uint32_t flow_count)
+                               struct stored_rows *stored)
 {
     const uint64_t shape = record_shape(first);
     const struct record *row = first + 1, *end = first + most;
     struct record *out = first_out + 1;
     struct copier copier = { .change = { first_out->time_ns - first->time_ns, 0, 0,
                                          record_shape(first_out) - shape },
-                             .previous = *(const record_words *)first };
+                             .previous = *(const record_words *)first,
+                             .sums = stored->checksum.sums };
     const struct checks *checks = &copier.checks;
 
+    for (const struct record *before = stored->unsummed; before < row; before++)
+        checksum_step(&copier.sums, before, 1);
     copier.checks.bits = (record_halves)copier.previous;
     for (; end - row >= BLOCK_ROWS && row[3].time_ns <= until_ns &&
            record_shape(&row[0]) == shape && record_shape(&row[1]) == shape &&
@@ -72,8 +74,11 @@ HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct recor
         copy_block(&copier, row, out, BLOCK_ROWS);
     for (; row < end && row->time_ns <= until_ns && record_shape(row) == shape; row++, out++)
         copy_block(&copier, row, out, 1);
+    stored->checksum.sums = copier.sums;
+    stored->checksum.rows += (size_t)(row - stored->unsummed);
+    stored->unsummed = row;
 
-    uint32_t count = (uint32_t)(row - first);
+    uint32_t count = (uint32_t)(row - first), flow_count = stored->flow_count;
     record_halves steps = (record_halves)checks->steps;
     bool in_sequence =
         !steps[HALF_OF(flow)] && steps[HALF_OF(psn)] <= 1 && row[-1].psn - first->psn == count - 1;
@@ -85,7 +90,7 @@ HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct recor
 }
 
 bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,
-                     size_t most, uint64_t until_ns, uint32_t flow_count)
+                     size_t most, uint64_t until_ns, struct stored_rows *stored)
 {
-    return copy_rows(record_run, row, out, most, until_ns, flow_count);
+    return copy_rows(record_run, row, out, most, until_ns, stored);
 }

@@ -10,6 +10,7 @@
 #include "analyzer/source/channel.h"
 #include "analyzer/source/source.h"
 #include "common/trace/bin.h"
+#include "common/trace/checksum.h"
 
 #define RECORD_RUN_RECORDS_MIN 3U
 #define RECORD_RUN_RECORDS_MAX 256U /* so that little is lost when one is declined */
@@ -38,13 +39,21 @@ static inline uint64_t record_shape(const struct record *record)
     return shape;
 }
 
+/* The rows that record runs are copied from. Summing them on the way spares a pass. */
+struct stored_rows {
+    struct checksum checksum;
+    const struct record *unsummed; /* the first that it lacks */
+    uint32_t flow_count;
+};
+
 /*
  * `out` is what `row` became in a batch. Copies the rows after it likewise, while they are like it
  * and not later than `until_ns`, up to `most` in all. Returns false if they are no record run,
  * since time falls among them or a flow is not below `flow_count`; `count` still says how many.
+ * Either way the checksum gets all rows up to their end.
  */
 bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,
-                     size_t most, uint64_t until_ns, uint32_t flow_count);
+                     size_t most, uint64_t until_ns, struct stored_rows *stored);
 
 static inline const struct record *record_run_last(const struct record_run *record_run)
 {

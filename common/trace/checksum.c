@@ -4,26 +4,20 @@
 
 #include "common/util/hot_loop.h"
 
-typedef uint64_t row_words
-    __attribute__((vector_size(sizeof(struct record)), aligned(1), may_alias));
-
 #define FETCH_AHEAD_ROWS 128 /* the next batch's places are cold */
 
 static inline __attribute__((always_inline)) void
 sum_rows(struct checksum *checksum, struct record *to, const struct record *rows, size_t count)
 {
-    row_words *sums = (row_words *)checksum->sums, *out = (row_words *)to;
-    row_words first = sums[0], second = sums[1];
-    const row_words *in = (const row_words *)rows;
+    struct checksum_sums sums = checksum->sums;
+    const record_words *in = (const record_words *)rows;
+    record_words *out = (record_words *)to;
     size_t i = 0;
 
-    /* Four at a time, since an addition that waits for the last one may take two cycles. */
     for (; i + 4 <= count; i += 4) {
-        row_words a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
-        row_words three = a + b + c, four = three + d;
+        record_words a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
 
-        second += 4 * first + a + (a + b) + three + four;
-        first += four;
+        checksum_step(&sums, &rows[i], 4);
         if (!to)
             continue;
         out[i] = a, out[i + 1] = b, out[i + 2] = c, out[i + 3] = d;
@@ -31,13 +25,11 @@ sum_rows(struct checksum *checksum, struct record *to, const struct record *rows
         __builtin_prefetch(&to[i + 2] + FETCH_AHEAD_ROWS, 1);
     }
     for (; i < count; i++) {
-        first += in[i];
-        second += first;
+        checksum_step(&sums, &rows[i], 1);
         if (to)
             out[i] = in[i];
     }
-    sums[0] = first;
-    sums[1] = second;
+    checksum->sums = sums;
 }
 
 /* Compiled once without the copy and once with it. */
@@ -64,5 +56,5 @@ void checksum_copy(struct checksum *checksum, struct record *to, const struct re
 
 uint32_t checksum_value(const struct checksum *checksum)
 {
-    return crc32_gzip_refl(0, (const unsigned char *)checksum->sums, sizeof(checksum->sums));
+    return crc32_gzip_refl(0, (const unsigned char *)&checksum->sums, sizeof(checksum->sums));
 }

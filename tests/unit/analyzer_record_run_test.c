@@ -25,7 +25,8 @@ static ssize_t read_with_record_runs(struct source *source, const struct record 
         if (!record_may_run(record))
             continue;
         assert_true(
-            record_run_copy(record_run, record, record, (size_t)(end - record), TIME_NEVER, QPS));
+            record_run_copy(record_run, record, record, (size_t)(end - record), TIME_NEVER,
+                            &(struct stored_rows){ .unsummed = record, .flow_count = QPS }));
         rig->trial.record_run_count += record_run->count >= RECORD_RUN_RECORDS_MIN;
         records_in_record_runs +=
             record_run->count >= RECORD_RUN_RECORDS_MIN ? record_run->count : 0;
@@ -93,6 +94,34 @@ static void record_runs_change_no_result(void **state)
     assert_true(records_in_record_runs > 5 * RECORDS);
 }
 
+static bool copy(struct record_run *record_run, const struct record *rows, struct record *out,
+                 size_t most, uint64_t until_ns)
+{
+    return record_run_copy(record_run, rows, out, most, until_ns,
+                           &(struct stored_rows){ .unsummed = rows, .flow_count = 2 });
+}
+
+static void a_record_run_sums_its_rows_and_those_before(void **state)
+{
+    struct record rows[24], out[24] = { 0 };
+    struct record_run record_run;
+
+    (void)state;
+    /* Flows 1 and 2 are both below 3, though their bits together are not. */
+    for (uint32_t i = 0; i < ARRAY_SIZE(rows); i++)
+        rows[i] = (struct record){ .time_ns = i, .aux = pick(1000), .flow = 1 + i % 2, .psn = i };
+    for (size_t first = 0; first < 4; first++)
+        for (size_t most = 1; first + most <= ARRAY_SIZE(rows); most++) {
+            struct stored_rows stored = { .unsummed = rows, .flow_count = 3 };
+            struct checksum plain = { 0 };
+
+            assert_true(record_run_copy(&record_run, &rows[first], out, most, TIME_NEVER, &stored));
+            assert_ptr_equal(stored.unsummed, &rows[first + most]);
+            checksum_add(&plain, rows, first + most);
+            assert_int_equal(checksum_value(&stored.checksum), checksum_value(&plain));
+        }
+}
+
 static void a_record_run_ends_or_fails_at_a_stray_row(void **state)
 {
     struct record rows[6], out[6];
@@ -102,29 +131,29 @@ static void a_record_run_ends_or_fails_at_a_stray_row(void **state)
     for (uint32_t i = 0; i < ARRAY_SIZE(rows); i++)
         rows[i] = (struct record){ .time_ns = 100 + i, .aux = i, .flow = 1, .psn = i, .port = 250 };
     out[0] = (struct record){ .time_ns = 10, .flow = 1, .port = 3 };
-    assert_true(record_run_copy(&record_run, rows, out, 6, 104, 2));
+    assert_true(copy(&record_run, rows, out, 6, 104));
     assert_true(record_run.count == 5 && record_run.in_sequence && record_run.aux_bits == 7);
     assert_memory_equal(
         &out[4], (&(struct record){ .time_ns = 14, .aux = 4, .flow = 1, .psn = 4, .port = 3 }),
         sizeof(*out));
 
     rows[1].psn = 2; /* the ends still lie as far apart as in a sequence */
-    assert_true(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_true(copy(&record_run, rows, out, 6, TIME_NEVER));
     assert_true(record_run.count == 6 && !record_run.in_sequence);
     rows[1].psn = 0;
-    assert_true(record_run_copy(&record_run, rows, out, 2, TIME_NEVER, 2));
+    assert_true(copy(&record_run, rows, out, 2, TIME_NEVER));
     assert_true(record_run.count == 2 && !record_run.in_sequence);
 
     rows[3].tos = ROCE_CE;
     rows[1].flow = 0;
-    assert_true(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_true(copy(&record_run, rows, out, 6, TIME_NEVER));
     assert_true(record_run.count == 3 && !record_run.in_sequence);
     rows[2].flow = 2;
-    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_false(copy(&record_run, rows, out, 6, TIME_NEVER));
     rows[2].flow = FLOW_NONE;
-    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_false(copy(&record_run, rows, out, 6, TIME_NEVER));
     rows[2] = rows[0];
-    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_false(copy(&record_run, rows, out, 6, TIME_NEVER));
 }
 
 static void doubles_sort_across_signs_and_sizes(void **state)
@@ -163,6 +192,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(record_runs_change_no_result),
+        cmocka_unit_test(a_record_run_sums_its_rows_and_those_before),
         cmocka_unit_test(a_record_run_ends_or_fails_at_a_stray_row),
         cmocka_unit_test(doubles_sort_across_signs_and_sizes),
         cmocka_unit_test(the_median_is_that_of_the_sorted_values),
