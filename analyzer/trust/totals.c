@@ -205,20 +205,19 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
 {
     struct trial_totals *totals = state;
     const struct record *last = record_run_last(record_run);
-    const struct record like = *last;
-    uint16_t index = trial->plan->flows[like.flow].group;
+    uint16_t index = trial->plan->flows[last->flow].group;
 
-    if (like.kind != RECORD_SENT) {
+    if (last->kind != RECORD_SENT) {
         add_to_port(totals, last, true, record_run->count);
         for (const struct record *record = record_run->first; totals->unheard && record <= last;
              record += record_run->in_sequence ? record_run->count : 1)
             hear(totals, record->flow);
         return 0;
     }
-    if (like.time_ns > trial->stop_ns || !stays_within(totals, record_run, index))
+    if (last->time_ns > trial->stop_ns || !stays_within(totals, record_run, index))
         return RECORD_RUN_DECLINED;
-    add_to_port(totals, &like, false, record_run->count);
-    add_paced(totals, &like, record_run->count, true);
+    add_to_port(totals, last, false, record_run->count);
+    add_paced(totals, last, record_run->count, true);
     if (record_run->aux_bits > totals->late_limit_ns && !trial->plan->groups[index].conf.crowd)
         add_lateness(totals, record_run->first, last);
     return 0;
