@@ -1,5 +1,6 @@
 """The analyzer on a million captured frames, beside tshark."""
 import itertools
+import os
 import random
 import struct
 import subprocess
@@ -69,11 +70,20 @@ def incast() -> Iterator[bytes]:
     return map(next, random.Random(1).choices(senders, k=FRAMES))
 
 
+def cache_from_disk(path: Path) -> None:
+    """The kernel keeps small writes in single pages, and what it reads ahead in larger pieces."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        while file.read(1 << 17):
+            pass
+
+
 class Capture:
     """A file of FRAMES frames cut at `snap` bytes, written on first use."""
 
-    def __init__(self, stack: ExitStack, snap: int) -> None:
-        self.stack, self.snap = stack, snap
+    def __init__(self, stack: ExitStack, snap: int, reread: bool = False) -> None:
+        self.stack, self.snap, self.reread = stack, snap, reread
 
     @cached_property
     def path(self) -> Path:
@@ -85,6 +95,8 @@ class Capture:
                 kept = frame[:self.snap]
                 bits += 8 * (len(frame) + FRAMING_BYTES)
                 file.write(struct.pack("<IIII", 1, bits // LINK_GBPS, len(kept), len(frame)) + kept)
+        if self.reread:
+            cache_from_disk(path)
         return path
 
     def ours(self) -> float:
@@ -112,12 +124,14 @@ class Capture:
 
 
 def rows(stack: ExitStack) -> Dict[str, Row]:
-    cut, whole = Capture(stack, 128), Capture(stack, 65535)
-    tshark = lru_cache(maxsize=1)(cut.tshark)  # three rows share its one long run
+    cut, whole, reread = Capture(stack, 128), Capture(stack, 65535), Capture(stack, 128, True)
+    tshark = lru_cache(maxsize=1)(cut.tshark)  # four rows share its one long run
     return {
         "pcap": Row(cut.ours, tshark, "tshark -T fields", goal=200, baseline_samples=1),
         "pcap_floor": Row(partial(cut.floor, "frames"), tshark, "tshark -T fields"),
         "pcap_records": Row(partial(cut.floor, "records"), tshark, "tshark -T fields"),
+        "pcap_reread": Row(reread.ours, reread.tshark, "tshark -T fields", baseline_samples=1),
+        "pcap_reread_floor": Row(partial(reread.floor, "frames"), tshark, "tshark -T fields"),
         "pcap_whole": Row(whole.ours, whole.tshark, "tshark -T fields", goal=50,
                           baseline_samples=1),
         "pcap_memory": Row(partial(cut.peak_bytes, 1), partial(cut.peak_bytes, 0.25),
