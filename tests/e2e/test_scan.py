@@ -202,6 +202,14 @@ def test_a_dead_or_late_nic_is_named_without_leaves(fault, key, place, tracerout
     assert named(scan(tmp_path, {place: fault}, sets, status=1)) == {place: key}
 
 
+@pytest.mark.parametrize("places", [["gpu077"], ["gpu077", "gpu300"],
+                                    ["gpu095 nic0", "gpu300 nic0", "gpu302 nic0"]])
+def test_faults_are_named_whole_where_hosts_are_cabled_in_no_order(places, tmp_path):
+    faults = ", ".join(f'{{ at = "{at}"; loss = 0.01; }}' for at in places)
+    sets = {**NO_LLDP, "model.fleet.shuffled": "true", "model.faults": f"({faults})"}
+    assert sorted(named(run_into(tmp_path, "scan", sets=sets, status=1))) == places
+
+
 @pytest.mark.parametrize("shuffled, nics", [
     ("false", ["gpu008 nic0", "gpu009 nic0", "gpu010 nic0"]), ("true", ["gpu008 nic0"])])
 def test_a_partner_under_its_unknown_leaf_is_found_by_the_round_trip(shuffled, nics, tmp_path):

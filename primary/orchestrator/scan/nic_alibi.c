@@ -21,6 +21,8 @@ struct hearing {
     struct scan *scan;
     const struct rail *rail;
     unsigned proof;
+    GHashTable *convicted; /* the hosts of NICs that were, on earlier rails */
+    size_t suspects;
     GPtrArray *confirmed; /* NICs that do badly even when nothing else is sent */
     bool with_suspect;    /* one of them did so only with another suspect */
     int rc;
@@ -148,11 +150,14 @@ static bool is_confirmed(struct hearing *hearing, struct scan_nic *nic)
     enum probe_side side = is_guilty(hearing, nic, PROBE_OUT) ? PROBE_OUT : PROBE_IN;
     const struct probe *probe = nic->standing[side].witness;
 
-    if (path_is_cleared(hearing, nic, side))
+    if (g_hash_table_contains(hearing->convicted, scan_host_name(hearing->scan, nic)) ||
+        path_is_cleared(hearing, nic, side))
         return fails_alone(hearing, probe);
     if ((probe = probe_in_leaf(hearing, nic, side, true, NEIGHBOURS)))
         return fails_alone(hearing, probe);
-    if ((probe = probe_in_leaf(hearing, nic, side, false, NEIGHBOURS))) {
+    /* Suspects that fail one another prove nothing, unless they are enough to make a group. */
+    if (hearing->suspects >= TOGETHER_MIN &&
+        (probe = probe_in_leaf(hearing, nic, side, false, NEIGHBOURS))) {
         bool fails = fails_alone(hearing, probe);
 
         hearing->with_suspect |= fails;
@@ -259,8 +264,10 @@ static void hear_rail(struct hearing *hearing)
 
     confirm(hearing);
     if (hearing->confirmed->len && !have_alibi(hearing) && !hearing->rc)
-        EACH_IN (struct scan_nic, nic, hearing->confirmed)
+        EACH_IN (struct scan_nic, nic, hearing->confirmed) {
             nic->unproven = false;
+            g_hash_table_add(hearing->convicted, (void *)scan_host_name(hearing->scan, nic));
+        }
     EACH_IN (struct scan_nic, nic, hearing->rail->nics)
         if (nic->unproven)
             g_ptr_array_add(hosts, (void *)scan_host_name(hearing->scan, nic));
@@ -284,12 +291,17 @@ static bool needs_hearing(const struct hearing *hearing, const struct scan_nic *
 
 int nics_hear_alibis(struct scan *scan, unsigned proof, int rc, struct error *err)
 {
+    g_autoptr(GHashTable) convicted = g_hash_table_new(g_str_hash, g_str_equal);
+
     EACH_IN (struct rail, rail, scan->rails) {
         g_autoptr(GPtrArray) confirmed = g_ptr_array_new();
-        struct hearing hearing = { scan, rail, proof, confirmed, .rc = rc, .err = err };
+        struct hearing hearing = { scan,     rail,      proof, convicted, .confirmed = confirmed,
+                                   .rc = rc, .err = err };
 
-        EACH_IN (struct scan_nic, nic, rail->nics)
+        EACH_IN (struct scan_nic, nic, rail->nics) {
             nic->unproven = needs_hearing(&hearing, nic);
+            hearing.suspects += nic->unproven;
+        }
         hear_rail(&hearing);
         rc = hearing.rc;
     }
