@@ -12,6 +12,7 @@
 #define JITTER_REACH 1.5
 #define WIDEST 0.049
 #define LIGHT_MESSAGES_KEPT 4096U
+#define NOT_FILLED "the other class did not fill the link; raise its rate or depth, or the mtu"
 
 /* Hosts' clocks differ, so its completion may be read before the tester's answer to it. */
 struct light_message {
@@ -196,6 +197,22 @@ static bool load_filled_link(const struct completions *completions, const struct
     return bits * 1e9 > FULL_LOAD_SHARE * (double)plan->link_bps * span_ns;
 }
 
+/*
+ * For the frame on the wire, on average. A closed loop may keep step with the frames and never
+ * wait, but not once its round trip jitters by half a frame.
+ */
+static double least_wait_ns(const struct completions *completions, const struct plan *plan)
+{
+    const struct plan_group *heavy = completions->heavy;
+    double half_frame_ns = (double)plan_message_wire_bytes(plan, heavy) / heavy->message_packets *
+                           4e9 / (double)plan->link_bps;
+
+    return running_deviation(&completions->idle.running) >= half_frame_ns &&
+                   load_filled_link(completions, plan)
+               ? FULL_LOAD_SHARE * half_frame_ns
+               : 0;
+}
+
 static void report_added_delay(const struct completions *completions,
                                const struct source_trial *trial, struct result *result)
 {
@@ -207,8 +224,10 @@ static void report_added_delay(const struct completions *completions,
      * Any scheduler lets the frame on the wire finish, which takes between nothing and a frame.
      * Under load, too, a packet is as late as the latest of those before it, and not as the mean.
      */
-    double bias_ns = JITTER_REACH * running_deviation(idle), unknown_ns = frame_ns + bias_ns;
-    double added_ns = loaded->mean - idle->mean - unknown_ns / 2;
+    double bias_ns = JITTER_REACH * running_deviation(idle);
+    double wait_ns = least_wait_ns(completions, trial->plan),
+           unknown_ns = frame_ns - wait_ns + bias_ns;
+    double added_ns = loaded->mean - idle->mean - wait_ns - unknown_ns / 2;
     double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + unknown_ns / 2;
     /* One that may be none is 0, or its peers would be held to what is only noise. */
     struct estimate delay_ns = { added_ns > margin_ns ? added_ns : 0, fmax(added_ns - margin_ns, 0),
@@ -230,14 +249,12 @@ static void report_added_delay(const struct completions *completions,
     }
     if (!load_filled_link(completions, trial->plan)) {
         result_bound(result, topic, delay_ns.low > 0 ? floor(delay_ns.low) : NAN, NAN,
-                     delay_ns.low > 0
-                         ? "the other class did not fill the link"
-                         : "no delay showed, but the other class did not fill the link");
+                     delay_ns.low > 0 ? NOT_FILLED : "no delay showed, but " NOT_FILLED);
         return;
     }
     if (result_figure_or_bound(result, topic, delay_ns,
                                fmax(sender_widest(result, WIDEST) * delay_ns.value,
-                                    2 * (delay_ns.low > 0 ? frame_ns : unknown_ns)),
+                                    2 * (frame_ns + (delay_ns.low > 0 ? 0 : bias_ns))),
                                "run for longer"))
         result_headline(result, delay_ns.low > 0
                                     ? textf("load in another class delays a light one by %s",
