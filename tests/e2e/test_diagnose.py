@@ -140,6 +140,19 @@ def test_two_faults_in_different_roles(tmp_path, four_senders):
     assert sorted(blamed(done)) == [("cp.scheduler", {}), ("np.cnp_interval", {})]
 
 
+def test_single_qps_that_no_pause_holds_level_are_not_called_unfair(tmp_path):
+    """Three healthy senders of one QP each still differ after 40 ms. The faulty NIC receives."""
+    nics = ", ".join(f'{{ name = n{n}; device = model; address = "198.18.0.{10 + n}"; '
+                     f'roles = {"sender" if n else "(sender, receiver)"}; }}' for n in range(4))
+    sets = {"hosts.nics": f"({nics})",
+            "model.exceptions": '({ device = n0; key = "rp.first_cut"; value = "0.8"; })'}
+    done = diagnose(tmp_path / "run", sets, "--symptom", "unfairness", "--testbed", "lossless-400g")
+    single_qps = [trial for trial in done.result["trials"]
+                  if trial["label"].endswith("unfairness")][1]
+    assert single_qps["measured"]["e2e.jain_senders"]["high"] < 0.95
+    assert done.value("symptom.unfairness") is False
+
+
 @pytest.mark.parametrize("declared", [True, False])
 def test_one_faulty_sender_of_four_is_named(tmp_path, four_senders, declared):
     if not declared:

@@ -99,15 +99,41 @@ static int slow_end(void *state, const struct source_trial *trial, struct result
                             "one sender alone gets far less than the link's rate", result);
 }
 
+static struct pause_total longer(struct pause_total a, struct pause_total b)
+{
+    return a.ns > b.ns ? a : b;
+}
+
+/* Healthy DCQCN evens out single QPs only slowly, unless PFC holds them level. */
+static bool may_be_unsettled(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+    uint64_t paused_ns = 0;
+
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        if (plan->groups[g].conf.qps > 1)
+            return false;
+    for (uint32_t f = 0; f < plan->flow_count; f++)
+        paused_ns = max_u64(
+            paused_ns, flow_control_at(trial, &plan->flows[f].end[SIDE_REQUESTER]).received.ns);
+    return (double)paused_ns <= PAUSED_SHARE * (double)plan->duration_ns;
+}
+
 static int unfairness_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct measurement *index =
         measurement_known(result->current->measurements, "e2e.jain_senders");
+    const char *help = "equal senders get unequal shares";
+    bool unequal = index && index->high < FAIR_INDEX;
 
     (void)state;
-    (void)trial;
-    return report(result, SYMPTOM_UNFAIRNESS, "equal senders get unequal shares", index,
-                  index && index->high < FAIR_INDEX);
+    if (unequal && trial->searched && may_be_unsettled(trial)) {
+        result_undetermined(result,
+                            (struct topic){ symptoms[SYMPTOM_UNFAIRNESS].key, "", help, NULL },
+                            "no pause held the single QPs level, and healthy ones differ too");
+        return 0;
+    }
+    return report(result, SYMPTOM_UNFAIRNESS, help, index, unequal);
 }
 
 static int inflation_end(void *state, const struct source_trial *trial, struct result *result)
@@ -121,11 +147,6 @@ static int inflation_end(void *state, const struct source_trial *trial, struct r
     return report(result, SYMPTOM_LATENCY,
                   "load in another class at least doubles a small message's time", before && after,
                   before && after && after->low > INFLATION * before->high);
-}
-
-static struct pause_total longer(struct pause_total a, struct pause_total b)
-{
-    return a.ns > b.ns ? a : b;
 }
 
 /* Counters cover the whole trial, so the pauses of an incast's first moments count too. */
