@@ -120,7 +120,7 @@ function appendStory(parent, finding) {
         finding.ruled_out.length ? `${counted(finding.ruled_out.length, "other parameter")} ruled out.` : ""].join(" ")))],
     ["Proof", proofOf(finding, symptoms)], ["Remedy", remedyOf(finding)], ["Work-arounds", workAroundsOf(symptoms)],
     ["To test it", element("div", "", code(`anytest run ${finding.scenario} --testbed config/testbed.cfg`),
-      note("In the run's folder. It fails while the fault is there, and passes once it is mended."))]])));
+      note("In the run's folder. It fails while the fault is unchanged, but may pass after a partial repair."))]])));
   appendEvidence(parent, [["Symptom", symptoms.length && symptomChart(symptoms[0])],
     ...evidenceOf(finding).map((chart) => [finding.incidental ? "Fault" : "Cause", chart])]);
 }
