@@ -53,7 +53,7 @@ static void check_login(const struct settings *entry, const struct host_conf *ho
                    "host %s has a login, but would run on this machine; add launcher = \"ssh\"; or "
                    "\"slurm\"",
                    host->name);
-    if (login[strspn(login, ssh ? NAME_CHARACTERS "@:%/" : NAME_CHARACTERS)] || *login == '-' ||
+    if (login[strspn(login, ssh ? LOGIN_CHARACTERS : NAME_CHARACTERS)] || *login == '-' ||
         strstr(login, "@-") || strstr(login, "/-"))
         refuse_key(
             entry, "login", "login is \"%.80s\"; it must be %s", login,

@@ -121,7 +121,7 @@ static void put_host(struct draft *draft, const struct handover_nic *of)
         of->launcher ? of->launcher : "ssh");
     if (of->login && *of->login)
         put(draft, " login = \"%s\";",
-            with_only(of->login, CONFIG_TEXT_MAX - 1, NAME_CHARACTERS "@:%/", '-'));
+            with_only(of->login, CONFIG_TEXT_MAX - 1, LOGIN_CHARACTERS, '-'));
     if (of == draft->tester)
         put_port(draft, of);
     for (size_t i = 0; i < draft->count; i++) {

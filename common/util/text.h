@@ -5,6 +5,7 @@
 
 /* Those of a host's, a device's or a pipeline's name, which is then safe in a path or a shell. */
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/" /* for IPv6 and ssh:// */
 
 /* Four digits and a fitting prefix for "ns", "bit/s", "bytes" and "1/s"; whole counts in full. */
 const char *quantity(double value, const char *unit);

@@ -13,8 +13,6 @@
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
-#define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/"
-
 static int check_testbed(const struct options *options, struct error *err)
 {
     struct config config FREED_ON_RETURN = { 0 };
@@ -50,32 +48,20 @@ static int check_testbed(const struct options *options, struct error *err)
     return rc ? EXIT_NO_VERDICT : failures ? EXIT_FINDING : EXIT_CLEAN;
 }
 
-/* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
 static int outline_host(GString *outline, const char *login, const char *launcher, size_t index,
                         struct error *err)
 {
-    const char *at = strrchr(login, '@'), *slash = strrchr(login, '/');
-    char name[CONFIG_NAME_MAX];
+    const char *entry = hosts_entry(login, launcher, "ssh", err);
 
-    if (!*login || strlen(login) >= CONFIG_TEXT_MAX || *login == '-' ||
-        login[strspn(login, LOGIN_CHARACTERS)])
-        return error_set(err, -EINVAL,
-                         "--hosts has \"%.80s\"; give [USER@]HOST or Slurm nodes, with commas "
-                         "between them",
-                         login);
+    if (!entry)
+        return -EINVAL;
     if (index == TESTBED_HOSTS_MAX)
         return error_set(err, -EINVAL, "--hosts has more than %d hosts", TESTBED_HOSTS_MAX);
-    if (!launcher)
-        launcher = text_is(login, HERE) ? "local" : "ssh";
-    g_strlcpy(name, at ? at + 1 : slash ? slash + 1 : login, sizeof(name));
-    g_strcanon(name, NAME_CHARACTERS, '-');
     /* A host must have a device, so one NIC stands in for those that are yet to be found. */
-    g_string_append_printf(
-        outline,
-        "%s{ name = \"%s\"; launcher = \"%s\"; login = \"%s\"; nics = ({ name = \"nic\"; "
-        "device = \"unknown\"; roles = [\"sender\"]; address = \"198.18.0.%zu\"; }); }",
-        index ? ", " : "", name, launcher,
-        text_is(launcher, "local") || text_is(login, name) ? "" : login, index + 1);
+    g_string_append_printf(outline,
+                           "%s{ %s nics = ({ name = \"nic\"; device = \"unknown\"; "
+                           "roles = [\"sender\"]; address = \"198.18.0.%zu\"; }); }",
+                           index ? ", " : "", entry, index + 1);
     return 0;
 }
 

@@ -10,10 +10,31 @@
 #include "common/util/text.h"
 #include "primary/orchestrator/run/analysis.h"
 
-/* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
-static const char *name_in(const char *login)
+static const char *without_user(const char *login)
 {
     return strrchr(login, '@') ? strrchr(login, '@') + 1 : login;
+}
+
+const char *hosts_entry(const char *login, const char *launcher, const char *otherwise,
+                        struct error *err)
+{
+    const char *host = without_user(login), *slash = strrchr(host, '/');
+    char name[CONFIG_NAME_MAX];
+
+    if (!*host || strlen(login) >= CONFIG_TEXT_MAX || *login == '-' ||
+        login[strspn(login, LOGIN_CHARACTERS)])
+        return error_set(err, NULL,
+                         "--hosts has \"%.80s\"; give Slurm's nodes or ssh's [USER@]HOST, as in "
+                         "gpu[001-512],login2",
+                         login);
+    if (!launcher)
+        launcher = text_is(login, HERE)                    ? "local"
+                   : login[strspn(login, NAME_CHARACTERS)] ? "ssh"
+                                                           : otherwise;
+    g_strlcpy(name, slash ? slash + 1 : host, sizeof(name));
+    g_strcanon(name, NAME_CHARACTERS, '-');
+    return textf("name = \"%s\"; launcher = \"%s\"; login = \"%s\";", name, launcher,
+                 text_is(launcher, "local") || text_is(login, name) ? "" : login);
 }
 
 static int outline(char **logins, const char *launcher, GString *text, struct error *err)
@@ -24,24 +45,13 @@ static int outline(char **logins, const char *launcher, GString *text, struct er
                     "name = \"--hosts\"; kind = \"hardware\"; limits = { rate = \"unlimited\"; "
                     "duration = \"1s\"; pause = \"1ms\"; }; hosts = (");
     for (char **login = logins; *login; login++) {
-        const char *name = name_in(*login);
-        const char *how = launcher                                   ? launcher
-                          : text_is(*login, HERE)                    ? "local"
-                          : getenv("SLURM_JOB_ID") && name == *login ? "slurm"
-                                                                     : "ssh";
+        const char *entry =
+            hosts_entry(*login, launcher, getenv("SLURM_JOB_ID") ? "slurm" : "ssh", err);
 
-        if ((*login)[strspn(*login, NAME_CHARACTERS "@")] || !g_ascii_isalnum(**login) ||
-            !g_ascii_isalnum(*name) || strlen(name) >= CONFIG_NAME_MAX ||
-            (name != *login && !text_is(how, "ssh")))
-            return error_set(
-                err, -EINVAL,
-                "--hosts has \"%.80s\"; give Slurm's nodes or ssh's [USER@]HOST, as in "
-                "gpu[001-512],login2",
-                *login);
-        if (g_hash_table_add(seen, (void *)name))
-            g_string_append_printf(text, "%s{ name = \"%s\"; launcher = \"%s\"; login = \"%s\"; }",
-                                   login == logins ? "" : ",", name, how,
-                                   name == *login ? "" : *login);
+        if (!entry)
+            return -EINVAL;
+        if (g_hash_table_add(seen, (void *)without_user(*login)))
+            g_string_append_printf(text, "%s{ %s }", login == logins ? "" : ",", entry);
     }
     g_string_append(text, ");");
     return 0;

@@ -19,6 +19,13 @@
 GStrv hosts_expand(const char *list, const char *launcher, struct error *err);
 
 /*
+ * The settings of a host that say how to reach it, or NULL. It is named after its login:
+ * "root@node7" gives "node7". With no `launcher`, a plain name is reached by `otherwise`.
+ */
+const char *hosts_entry(const char *login, const char *launcher, const char *otherwise,
+                        struct error *err);
+
+/*
  * Loads --testbed, or failing that `otherwise`, as a fleet. With --hosts and no --testbed it is a
  * hardware testbed of those hosts, with no device described and no limit on the rate.
  */
