@@ -26,6 +26,11 @@ def parser(description, name, seeds):
     return options
 
 
+def count(rows, word):
+    """How many of the scores have a complaint that begins with `word`."""
+    return sum(any(text.startswith(word) for text in row["complaints"]) for row in rows)
+
+
 class Campaign:
     def __init__(self, options):
         self.options, self.folder, self.build = options, options.folder, build_identity()

@@ -15,6 +15,7 @@ import numpy as np
 import campaign
 import harness
 import worlds
+from campaign import count
 from tapped import Tap, Truth
 from worlds import Fault, log_uniform
 
@@ -240,10 +241,6 @@ def score_world(seed, faulty, folder, any_build=False):
         if not row["complaints"]:
             shutil.rmtree(folder / str(number))
     return rows
-
-
-def count(rows, word):
-    return sum(any(text.startswith(word) for text in row["complaints"]) for row in rows)
 
 
 def tally(rows):

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import campaign
 import worlds
+from campaign import count
 from harness import TIMEOUT
 
 GRAVE = ("accused", "other role", "not mended", "failed")
@@ -117,32 +118,29 @@ def diagnose(world, folder):
 
 
 def report(rows):
-    def having(group, word):
-        return sum(any(text.startswith(word) for text in row["complaints"]) for row in group)
-
     healthy = [row for row in rows if not row["faulty"]]
     faulty = [row for row in rows if row["faulty"]]
-    named = len(faulty) - having(faulty, "unnamed") - having(faulty, "failed")
+    named = len(faulty) - count(faulty, "unnamed") - count(faulty, "failed")
     errors = [row["error"] for row in faulty if row["error"] is not None] or [1]
     for title, figure in (
             ("Worlds with a harmful fault", len(faulty)), ("The key is named", named),
             ("by the twin alone", sum(row.get("basis") == "twin" for row in faulty)),
-            ("and the twin proves it", named - having(faulty, "unproved")),
-            ("and the remedy ends the symptom", named - having(faulty, "not mended")),
-            ("and the saved scenario then passes", named - having(faulty, "saved scenario")),
-            ("Another role is named", having(faulty, "other role")),
-            ("Another key is named too", having(faulty, "other key")),
-            ("Another NIC is named", having(faulty, "other NIC")),
+            ("and the twin proves it", named - count(faulty, "unproved")),
+            ("and the remedy ends the symptom", named - count(faulty, "not mended")),
+            ("and the saved scenario then passes", named - count(faulty, "saved scenario")),
+            ("Another role is named", count(faulty, "other role")),
+            ("Another key is named too", count(faulty, "other key")),
+            ("Another NIC is named", count(faulty, "other NIC")),
             ("Error of the predicted figure, median and worst",
              f"{statistics.median(errors):.1%}, {max(errors):.1%}"),
-            ("Healthy worlds", len(healthy)), ("Accused", having(healthy, "accused")),
+            ("Healthy worlds", len(healthy)), ("Accused", count(healthy, "accused")),
             ("Exit 0", sum(row["status"] == 0 for row in healthy)),
             ("Worlds whose twin reproduces every load",
              f"{sum(bool(row.get('reproduced')) for row in rows)} of {len(rows)}")):
         print(f"| {title} | {figure} |")
     print("\nThe faults:", dict(Counter(row["faulty"] for row in faulty).most_common()))
     return (named >= 0.9 * len(faulty) and statistics.median(errors) <= 0.15
-            and not any(having(rows, word) for word in GRAVE))
+            and not any(count(rows, word) for word in GRAVE))
 
 
 def main():

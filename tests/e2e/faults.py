@@ -7,6 +7,7 @@ import time
 
 import campaign
 import worlds
+from campaign import count
 from harness import TIMEOUT
 
 
@@ -65,10 +66,6 @@ def diagnose(world, folder, role=None):
     return score | {"complaints": complaints}
 
 
-def having(rows, word):
-    return sum(any(text.startswith(word) for text in row["complaints"]) for row in rows)
-
-
 def print_table(rows):
     columns = {"Accused": "accused", "Key not named": "unnamed", "Another role": "other role",
                "Another key too": "other key", "Trigger invented": "invented trigger",
@@ -79,7 +76,7 @@ def print_table(rows):
                         ("One fault, behind a trigger", True)):
         group = [row for row in rows if (row["fault"] and bool(row["fault"]["trigger"])) is kind]
         counts = [len(group), *(sum(row["status"] == n for row in group) for n in (0, 1, 3)),
-                  *(having(group, word) for word in columns.values())]
+                  *(count(group, word) for word in columns.values())]
         print(f"| {title} | " + " | ".join(map(str, counts)) + " |")
 
 
@@ -90,13 +87,13 @@ def meets_goals(rows):
     held = intervals - sum(len(row["outside"]) for row in rows)
     drawn = sum(row["attempt"] + 1 for row in healthy)
     print(f"\n{held} of {intervals} intervals hold the truth, and "
-          f"{having(rows, 'invented figure')} runs gave a figure of a mechanism that is not there. "
+          f"{count(rows, 'invented figure')} runs gave a figure of a mechanism that is not there. "
           f"{drawn - len(healthy)} of {drawn} draws were rejected as not healthy. A diagnosis took "
           f"{sum(row['seconds'] for row in rows) / len(rows):.0f} s on average.")
-    return (not any(having(rows, word) for word in ("accused", "other role", "invented", "failed"))
+    return (not any(count(rows, word) for word in ("accused", "other role", "invented", "failed"))
             and sum(row["status"] == 0 for row in healthy) >= 0.9 * len(healthy)
             and all(row["status"] for row in faulty) and held >= 0.9 * intervals
-            and having(faulty, "unnamed") <= 0.1 * len(faulty))
+            and count(faulty, "unnamed") <= 0.1 * len(faulty))
 
 
 def main():

@@ -5,6 +5,7 @@ import pytest
 
 import capture_faults
 import worlds
+from campaign import count
 from harness import anytest
 
 
@@ -49,8 +50,8 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
 ])
 def test_nothing_is_blamed_or_read_on_a_likeness(tmp_path, seed, faulty):
     rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
-    assert not capture_faults.count(rows, "accused") + capture_faults.count(rows, "figure")
-    assert not capture_faults.count(rows, "not clean: The path")
+    assert not count(rows, "accused") + count(rows, "figure")
+    assert not count(rows, "not clean: The path")
 
 
 def test_the_goodput_of_connections_that_take_turns_is_no_sum_of_their_rates(tmp_path):
