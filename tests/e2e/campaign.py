@@ -7,12 +7,14 @@ from pathlib import Path
 
 import harness
 
+HERE = Path(__file__).parent
+
 
 def build_identity():
     """A digest of all that a score depends on: the programs, their files and the campaigns."""
     digest = hashlib.sha256()
-    for path in sorted([*harness.BIN.iterdir(), *(harness.ROOT / "conf").rglob("*.cfg"),
-                        *Path(__file__).parent.glob("[!t]*.py")]):
+    scripts = [path for path in HERE.glob("*.py") if not path.name.startswith("test_")]
+    for path in sorted([*harness.BIN.iterdir(), *(harness.ROOT / "conf").rglob("*.cfg"), *scripts]):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

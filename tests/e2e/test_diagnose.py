@@ -126,6 +126,14 @@ def test_a_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
         assert campaign.Campaign(options).kept("a", lambda: fresh) == score
 
 
+@pytest.mark.parametrize("name, counts", [("tapped.py", True), ("test_cli.py", False)])
+def test_a_campaigns_build_includes_its_scripts_but_no_test(tmp_path, monkeypatch, name, counts):
+    monkeypatch.setattr(campaign, "HERE", tmp_path)
+    before = campaign.build_identity()
+    (tmp_path / name).write_text("changed")
+    assert (campaign.build_identity() != before) == counts
+
+
 def test_a_budget_ends_the_search_and_a_resumed_one_goes_on(tmp_path):
     words = ("--role", "np", "--symptom", "slow", "--set", "tester.linger=1s")
     cut_short = diagnose(tmp_path / "run", {}, *words, "--budget", "1s", status=3)
