@@ -1,7 +1,6 @@
 """Fingerprints model devices drawn at random, and scores the results against the truth."""
 import argparse
 import json
-import math
 import random
 import resource
 import statistics
@@ -11,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import anytest, set_flags
+from worlds import QP_TIMEOUT_NS, log_uniform
 
 ROLES = ("np", "rp", "cp")
 PACKET_NS = 88.5  # MTU 1024 at 100 Gb/s
-DEFAULT_ACK_TIMEOUT_NS = 4096 << 14
 
 
 def around(default):
@@ -34,7 +33,7 @@ FIGURES = {
     "rp.hai_rate": (*around(50e6), 0.10, "bps"),
     "rp.min_rate": (*around(100e6), 0.05, "bps"),
     "rp.nak_reaction": (*around(3e3), 0.05, "ns"),
-    "rp.ack_timeout": (*around(DEFAULT_ACK_TIMEOUT_NS), 0.05, "ns"),
+    "rp.ack_timeout": (*around(QP_TIMEOUT_NS), 0.05, "ns"),
     "cp.rate": (25e9, 100e9, 0.05, "bps"),
     "cp.buffer": (*around(4e6), 0.05, "B"),
     "cp.kmin": (*around(150e3), 0.10, "B"),
@@ -64,7 +63,7 @@ VARIANTS = {
 
 def draw_figure(dice, key):
     low, high, _, unit = FIGURES[key]
-    value = math.exp(dice.uniform(math.log(low), math.log(high)))
+    value = log_uniform(dice, low, high)
     return round(value) if unit else round(value, 4)
 
 

@@ -121,15 +121,16 @@ class World:
         path = folder / "result.json"
         return done, json.loads(path.read_text()) if path.exists() else None
 
-    def symptoms(self, folder, others=()):
-        """Yields each symptom that its end-to-end loads show, and each of `others` above 0."""
+    def is_healthy(self, folder):
+        """Whether its end-to-end loads show no symptom, and fail no QP."""
         for load, sets in LOADS.items():
             done, result = self.command("run", load, folder=folder, sets=sets)
             assert result, done.stderr
             shutil.rmtree(folder)
-            yield from ((key.removeprefix("symptom."), load, result)
-                        for key, figure in result["measured"].items()
-                        if (key.startswith("symptom.") or key in others) and figure["value"])
+            if any(figure["value"] for key, figure in result["measured"].items()
+                   if key.startswith("symptom.") or key == "e2e.errors"):
+                return False
+        return True
 
 
 def draw_nics(dice, link_bps, round_trip_ns, spray, tuned):
@@ -192,10 +193,9 @@ def draw(seed, attempt=0, tuned=True):
     return World(f"world-{seed}", link_bps, fabric, truth)
 
 
-def first_healthy(seed, folder, tuned=True):
-    """The first attempt of draw() whose loads show no symptom, and fail no QP."""
-    return next(attempt for attempt in range(100)
-                if not next(draw(seed, attempt, tuned).symptoms(folder, ["e2e.errors"]), None))
+def first_healthy(seed, folder):
+    """The number of the first attempt of draw() that is healthy."""
+    return next(attempt for attempt in range(100) if draw(seed, attempt).is_healthy(folder))
 
 
 def faulty_value(dice, world, key):
