@@ -4,6 +4,7 @@ import json
 import pytest
 
 from harness import anytest, run
+from passive import keys
 
 ONE_CNP = """role = "rp"; duration = "1500us"; flows = ({ depth = 4; });
 rules = ({ action = "cnp"; at = ["100us"]; });"""
@@ -14,10 +15,6 @@ def both(tmp_path, scenario, sets=None, status=0):
     seen = json.loads(anytest("analyze", done.folder / "frames.pcapng", "--json").stdout)
     assert seen["packets"] == done.result["packets"]
     return done.result, seen
-
-
-def keys(result):
-    return [finding["key"] for finding in result["findings"]]
 
 
 @pytest.mark.parametrize("scenario, key", [("np/cnp-line-rate", "np.cnp_interval"),

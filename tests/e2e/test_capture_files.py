@@ -1,7 +1,6 @@
 """Capture files as people have them: compressed, rotated, in ERF, or with several link types."""
 import bz2
 import gzip
-import json
 import lzma
 import random
 import struct
@@ -12,6 +11,7 @@ import pytest
 
 import pcaps
 from harness import ACK, BIN, TIMEOUT
+from passive import analyze_files
 from pcaps import Frame, aeth, erf, pcap, pcapng, reth, roce, timed
 
 A, B = "10.0.0.1", "10.0.0.2"
@@ -43,18 +43,7 @@ FORMS = {
 
 @pytest.fixture
 def analyze(tmp_path):
-    """Analyzes files of these bytes, the last through a pipe if `piped`."""
-    def run(*files, piped=False):
-        names = [f"ring.pcap{n}" for n in range(len(files))]
-        for name, data in zip(names, files):
-            (tmp_path / name).write_bytes(data)
-        done = subprocess.run(
-            [BIN / "anytest-analyze", *names[:-1], "-" if piped else names[-1], "--json"],
-            input=files[-1] if piped else b"", capture_output=True, timeout=TIMEOUT, cwd=tmp_path)
-        done.result = json.loads(done.stdout) if done.stdout else None
-        done.text = (done.stdout + done.stderr).decode()
-        return done
-    return run
+    return partial(analyze_files, tmp_path)
 
 
 def judged(done):

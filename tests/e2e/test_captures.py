@@ -2,12 +2,13 @@
 import gzip
 import json
 import struct
-import subprocess
+from functools import partial
 
 import pytest
 
 import pcaps
-from harness import ACK, BIN, CNP, TIMEOUT
+from harness import ACK, CNP
+from passive import analyze_files
 from pcaps import Frame, aeth, gre, pcap, pcapng, reth, roce, tagged, timed
 
 V6 = ("2001:db8::a", "2001:db8::b")
@@ -70,17 +71,7 @@ SAMPLE_PACKETS = {"roce": 22, "icrc_bad": 2, "ce": 2, "cnp": 2, "nak": 2, "rnr_n
 
 @pytest.fixture
 def analyze(tmp_path):
-    """Analyzes bytes as a file, or through a pipe; `.result` is the JSON printed, if any."""
-    def run(data, piped=False):
-        path = tmp_path / "capture"
-        path.write_bytes(data)
-        done = subprocess.run([BIN / "anytest-analyze", "-" if piped else path, "--json"],
-                              input=data if piped else b"", capture_output=True, timeout=TIMEOUT,
-                              cwd=tmp_path)
-        done.result = json.loads(done.stdout) if done.stdout else None
-        done.text = (done.stdout + done.stderr).decode()
-        return done
-    return run
+    return partial(analyze_files, tmp_path)
 
 
 def counts(done):
@@ -175,4 +166,4 @@ BAD_FILES = {
 @pytest.mark.parametrize("cause", BAD_FILES)
 def test_a_bad_file_is_refused_by_its_cause(analyze, cause):
     done = analyze(BAD_FILES[cause])
-    assert done.returncode == 2 and cause in done.stderr.decode().split("capture: ", 1)[1]
+    assert done.returncode == 2 and cause in done.stderr.decode().split("ring.pcap0: ", 1)[1]
