@@ -287,11 +287,14 @@ def test_a_redacted_run_of_real_ports_still_opens(tmp_path, device):
     assert "np.cnp_count" in anytest("analyze", tmp_path / "run.h5").stdout
 
 
+GROUP_NAMED_AS_A_NIC = """role = "e2e"; duration = "1ms"; measures = ["layers"];
+flows = ({ name = "cx7tx"; workers = 1; }, { name = "other"; workers = 1; });
+expect = ({ key = "host.cx7tx.total_p50"; at_least = "1ns"; });"""
+
+
 def test_redaction_renames_a_group_in_an_expected_key_too(tmp_path):
     (tmp_path / "site.cfg").write_text(TESTBED)
-    (tmp_path / "s.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["layers"];
-        flows = ({ name = "cx7tx"; workers = 1; }, { name = "other"; workers = 1; });
-        expect = ({ key = "host.cx7tx.total_p50"; at_least = "1ns"; });""")
+    (tmp_path / "s.cfg").write_text(GROUP_NAMED_AS_A_NIC)
     done = run(tmp_path / "run", tmp_path / "s.cfg", testbed=tmp_path / "site.cfg")
     anytest("export", done.folder, "--hdf5", tmp_path / "run.h5", "--redact", status=0)
     assert "host.nic_2.total_p50" in anytest("analyze", tmp_path / "run.h5", status=0).stdout
@@ -299,15 +302,13 @@ def test_redaction_renames_a_group_in_an_expected_key_too(tmp_path):
 
 def test_redaction_renames_a_group_in_a_baseline_too(tmp_path):
     (tmp_path / "site.cfg").write_text(TESTBED)
-    (tmp_path / "s.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["layers"];
-        flows = ({ name = "cx7tx"; workers = 1; }, { name = "other"; workers = 1; });
-        expect = ({ key = "host.cx7tx.total_p50"; at_least = "1ns"; });""")
+    (tmp_path / "s.cfg").write_text(GROUP_NAMED_AS_A_NIC)
     (tmp_path / "mine.cfg").write_text('tests = ({ scenario = "s.cfg"; });')
     suite = "suite", tmp_path / "mine.cfg", "--testbed", tmp_path / "site.cfg"
     run_into(tmp_path / "old", *suite, status=0)
     run_into(tmp_path / "new", *suite, "--baseline", tmp_path / "old", status=0)
     anytest("export", tmp_path / "new", "--hdf5", tmp_path / "run.h5", "--redact", status=0)
-    assert b"cx7tx" not in (tmp_path / "run.h5").read_bytes()
+    assert_hidden(tmp_path / "run.h5")
     anytest("analyze", tmp_path / "run.h5", status=0)
 
 
