@@ -41,8 +41,7 @@ def test_the_share_read_is_reported_and_never_rounded_up(tmp_path):
 
     text = analyze_with(rx_payloads=100000, rx_payloads_unread=1)
     assert "checked for all headers and 99.9% of 100000 payloads" in text
-    assert json.loads((done.folder / "result.json").read_text())["observed"][
-        "icrc_payload_share"] == pytest.approx(0.99999)
+    assert done.result["observed"]["icrc_payload_share"] == pytest.approx(0.99999)
     analyze_with(rx_payloads=0, rx_payloads_unread=0)  # as a run that has no such counters
     assert "icrc_payload_share" not in (done.folder / "result.json").read_text()
 

@@ -1,9 +1,13 @@
 """The receiver's CNP limiter, capacity and slow restart, on the model."""
 import pytest
 
-from harness import Run, anytest, run, set_flags
+from harness import run, run_into
 
 NOISE = {"model.noise": "200ns"}
+
+
+def fingerprint(folder, sets, *flags, status):
+    return run_into(folder / "run", "fingerprint", "--role", "np", *flags, sets=sets, status=status)
 
 
 def test_one_mark_draws_one_cnp(tmp_path):
@@ -55,9 +59,7 @@ def test_cnps_on_loss(tmp_path, setting):
 
 
 def test_a_rate_limit_costs_the_fingerprint_only_the_limits(tmp_path):
-    anytest("fingerprint", "--role", "np", *set_flags({"limits.rate": "20Gbps"}),
-            "-o", tmp_path / "run", status=3)
-    result = Run(tmp_path / "run").result
+    result = fingerprint(tmp_path, {"limits.rate": "20Gbps"}, status=3).result
     assert result["coverage"][0]["not_determined"] == ["np.cnp_capacity", "np.drain_rate"]
     assert "skipped" not in result["about"]
     assert result["measured"]["np.limiter_scope"]["value"] == "qp"
@@ -72,8 +74,7 @@ def test_large_packets_do_not_clear_a_cap_on_cnps(tmp_path):
 def test_a_slow_receiver_is_one_finding_within_the_limit_on_pauses(tmp_path, lossless):
     sets = {"model.np.drain_rate": "30Gbps", "model.switch.pfc": lossless, "model.noise": "2us",
             "limits.pause": "300us"}
-    anytest("fingerprint", "--role", "np", *set_flags(sets), "-o", tmp_path / "run", status=1)
-    result = Run(tmp_path / "run").result
+    result = fingerprint(tmp_path, sets, status=1).result
     assert [finding["key"] for finding in result["findings"]] == ["np.drain_rate"]
     assert not result["coverage"][0]["not_determined"] and not result["warnings"]
     entry = result["measured"]["np.drain_rate"]
@@ -82,8 +83,8 @@ def test_a_slow_receiver_is_one_finding_within_the_limit_on_pauses(tmp_path, los
 
 @pytest.mark.parametrize("limit", ["1us", "50us"])
 def test_a_short_limit_on_pauses_makes_no_receiver_seem_dead(tmp_path, limit):
-    done = anytest("fingerprint", "--role", "np", "--set", f"limits.pause={limit}", "-o", tmp_path)
-    assert "never answered" not in done.stdout and Run(tmp_path).value("np.cnp_interval")
+    done = fingerprint(tmp_path, {"limits.pause": limit}, status=None)
+    assert "never answered" not in done.done.stdout and done.value("np.cnp_interval")
 
 
 def test_a_burst_that_the_nic_absorbs_blames_nobody(tmp_path):
@@ -101,9 +102,7 @@ def test_the_reorder_window(tmp_path, window):
 def test_a_receiver_that_places_out_of_order_is_measured_through_noise(tmp_path):
     sets = {"model.np.reorder_window": 4096, "model.noise": "3us", "model.tester.tick": "500ns",
             "model.np.cnp_on_nak": "true"}
-    anytest("fingerprint", "--role", "np", "--testbed", "lossless-400g", *set_flags(sets),
-            "-o", tmp_path / "run", status=0)
-    done = Run(tmp_path / "run")
+    done = fingerprint(tmp_path, sets, "--testbed", "lossless-400g", status=0)
     assert (done.value("np.reorder_window"), done.value("np.cnp_on_nak")) == (4096, True)
     assert done.value("np.nak_latency") == pytest.approx(2000, rel=0.1)
     assert done.value("np.cnp_interval") == pytest.approx(4000, rel=0.03)

@@ -2,7 +2,7 @@
 import pytest
 
 import worlds
-from harness import Run, anytest, run, run_into, set_flags
+from harness import run, run_into
 
 PFC = {"model.switch.pfc": "true", "model.tester.pause_frames": "false", "model.noise": "500ns"}
 
@@ -47,9 +47,8 @@ def test_the_fingerprint_of_three_lossless_paths_keeps_to_its_pause_budget(tmp_p
               "cp.headroom": 12e3}
     sets = {f"model.{key}": round(value) for key, value in truths.items()} | {
         "model.switch.paths": 3, "limits.pause": "300us", "declared": "{}"}
-    done = anytest("fingerprint", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=1)
-    ran = Run(tmp_path, done)
-    assert ran.finding_keys == ["cp.headroom"] and "limits.pause" not in done.stderr
+    ran = run_into(tmp_path, "fingerprint", "--role", "cp", sets=PFC | sets, status=1)
+    assert ran.finding_keys == ["cp.headroom"] and "limits.pause" not in ran.done.stderr
     for key, truth in truths.items():
         assert ran.result["measured"][key]["low"] <= truth <= ran.result["measured"][key]["high"]
     assert ran.value("cp.xoff") == pytest.approx(300e3, rel=0.05)
@@ -58,16 +57,16 @@ def test_the_fingerprint_of_three_lossless_paths_keeps_to_its_pause_budget(tmp_p
 
 def test_a_search_outlives_two_trials_above_the_pause_limit(tmp_path):
     sets = {"model.cp.xoff": "200KB", "limits.pause": "1us"}
-    done = anytest("diagnose", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=3)
-    assert done.stderr.count("above limits.pause") >= 2
-    assert "3 trials had paused the fabric for too long" in Run(tmp_path).result["verdict"]
+    ran = run_into(tmp_path, "diagnose", "--role", "cp", sets=PFC | sets, status=3)
+    assert ran.done.stderr.count("above limits.pause") >= 2
+    assert "3 trials had paused the fabric for too long" in ran.result["verdict"]
 
 
 def test_the_third_such_trial_ends_a_fingerprint_for_every_role(tmp_path):
     sets = {"model.switch.pfc": "true", "model.cp.xoff": "30KB", "model.np.drain_rate": "60Gbps",
             "limits.pause": "1us"}
-    anytest("fingerprint", *set_flags(sets), "-o", tmp_path, status=3)
-    assert Run(tmp_path).trials()[-1]["label"].startswith("np: ")
+    ran = run_into(tmp_path, "fingerprint", sets=sets, status=3)
+    assert ran.trials()[-1]["label"].startswith("np: ")
 
 
 def test_a_headroom_that_only_a_draining_sender_fits_is_found(tmp_path):

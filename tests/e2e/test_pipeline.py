@@ -9,7 +9,7 @@ import pytest
 
 from by_hand import Pipeline, Trial
 from harness import (ACK, ACK_REQ, BIN, CNP, ICRC_GOOD, ROOT, SENT, TIMEOUT, Run, anytest, run,
-                     set_flags)
+                     run_into, set_flags)
 
 US = 1000
 CE = 3
@@ -284,9 +284,8 @@ def test_stages_started_by_hand_serve_and_leave_together(tmp_path):
 
 def test_a_search_runs_as_threads_and_records_what_processes_do(tmp_path):
     def search(mode):
-        anytest("fingerprint", "--role", "np", "--set", f"tester.mode={mode}", "-o",
-                tmp_path / mode, status=0)
-        done = Run(tmp_path / mode)
+        done = run_into(tmp_path / mode, "fingerprint", "--role", "np", sets={"tester.mode": mode},
+                        status=0)
         return done.result["about"]["hosts"][0]["mode"], [
             stream["checksum"] for trial in done.trials()
             for stream in trial["hosts"][0]["streams"]]

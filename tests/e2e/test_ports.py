@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import ACK, BIN, RECEIVED, REVERSE, SENT, TIMEOUT, Run, anytest, run, set_flags
+from harness import (ACK, BIN, RECEIVED, REVERSE, SENT, TIMEOUT, Run, anytest, run, run_into,
+                     set_flags)
 
 WRITE_LAST = 0x08
 OUTAGE = {"flows.ports": 3, "model.outage.ports": "p1", "model.outage.from": "3ms",
@@ -122,10 +123,9 @@ def test_a_flow_is_pinned_to_the_port_that_it_names_and_heeds_no_other(tmp_path)
 
 
 def test_a_link_change_voids_a_pinned_trial_and_ends_the_command(tmp_path):
-    anytest("sweep", "np/cnp-line-rate", "--vary", "flows.qps=1,2", "-o", tmp_path, status=3,
-            *set_flags({"model.outage.ports": "p0", "model.outage.from": "5us",
-                        "model.outage.until": "6us"}))
-    result = Run(tmp_path).result
+    sets = {"model.outage.ports": "p0", "model.outage.from": "5us", "model.outage.until": "6us"}
+    result = run_into(tmp_path, "sweep", "np/cnp-line-rate", "--vary", "flows.qps=1,2", sets=sets,
+                      status=3).result
     assert "the link of port p0 went down, and flows are pinned to it" in result["verdict"]
     assert len(result["trials"]) == 1 and not result["measured"] and not result["findings"]
 

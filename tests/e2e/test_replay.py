@@ -1,6 +1,5 @@
 """anytest replay, the collectives, and a workload as the load of a diagnosis, on the model."""
 import bz2
-import json
 
 import numpy
 import pytest
@@ -28,8 +27,7 @@ def times(done, step, flow=0):
 def test_a_real_trace_replays_with_the_same_counts(tmp_path):
     trace(tmp_path / "trace", "threads=3", "count=64", "batch=4", "size=9000")
     done = replay(tmp_path / "run", tmp_path / "trace")
-    assert counts(done.result) == counts(
-        json.loads(anytest("analyze", tmp_path / "trace", "--json").stdout))
+    assert counts(done.result) == counts(analyze(tmp_path / "trace", status=None))
     assert "mtu = 2048;" in done.result["setup"]["scenario"]
     assert done.result["verdict"].startswith("Simulated") and done.result["valid"]
 
@@ -98,7 +96,7 @@ def test_the_report_says_whether_the_symptom_came_back(tmp_path, slow_ring):
 
 def test_a_late_rank_is_late_again(tmp_path, write_job):
     done = replay(tmp_path / "run", write_job(tmp_path / "trace", ring(4, late=2)), status=1)
-    assert [f["key"] for f in done.result["findings"]] == ["host.straggler"]
+    assert done.finding_keys == ["host.straggler"]
     assert "keeps each rank's pauses" in done.result["verdict"]
 
 

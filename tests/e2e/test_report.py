@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from harness import TIMEOUT, anytest, run
+from harness import TIMEOUT, anytest, run, run_into
 from pcaps import EPOCH_NS, Frame, pause, pcap, reth, roce, timed
 from test_two_taps import LOSSES, story
 from traced import trace
@@ -147,9 +147,8 @@ def test_a_captures_report_leads_with_its_harm_and_draws_it(tmp_path):
     pauses = [Frame(EPOCH_NS + 10**6, pause({3: 65535})), Frame(EPOCH_NS + 1200_000, pause({3: 0}))]
     for name, frames in ("a", sorted(sender + idle + pauses)), ("b", receiver):
         (tmp_path / name).write_bytes(pcap(frames, nano=True))
-    anytest("analyze", tmp_path / "a", tmp_path / "b", "-o", tmp_path / "out", status=1)
-    report = tmp_path / "out" / "report.html"
-    page = Page(report, tmp_path / "profile")
+    done = run_into(tmp_path / "out", "analyze", tmp_path / "a", tmp_path / "b", status=1)
+    page = Page(done.folder / "report.html", tmp_path / "profile")
     page.check()
     places = [page.text.index(words) for words in (
         "Worst harm: the connection from 10.0.0.9", "Rate of each connection", "Connections",
@@ -157,10 +156,8 @@ def test_a_captures_report_leads_with_its_harm_and_draws_it(tmp_path):
     assert places == sorted(places)
     table = page.text[places[2]:]
     assert table.index("10.0.0.9") < table.index("10.0.0.1")
-    charts = json.loads(re.search(r'type="application/json">(.*?)</script>',
-                                  report.read_text(), re.S)[1])["charts"]
     strips = {curve["style"]: [x for x, y in curve["points"] if y]
-              for chart in charts if chart.get("leads") for curve in chart["curves"]}
+              for chart in done.charts if chart.get("leads") for curve in chart["curves"]}
     assert len(strips["losses"]) == sum(map(len, LOSSES.values()))
     assert (strips["pauses"][0], strips["pauses"][-1]) == pytest.approx((1e6, 1.2e6), rel=0.01)
     assert 1e6 < strips["marks"][0] < strips["marks"][-1] < 2.2e6

@@ -75,8 +75,7 @@ def test_a_fair_scheduler_adds_no_delay(tmp_path):
     ("lossless-400g", {}, 0), ("lossless-400g", {}, 10_000)])
 def test_neither_the_tester_nor_a_weak_load_hides_a_delay(tmp_path, testbed, sets, delay_ns):
     sets = sets | {"model.rp.ets_latency": f"{delay_ns}ns"}
-    result = run_into(tmp_path, "run", "rp/ets-latency", "--testbed", testbed, sets=sets,
-                      status=None).result
+    result = run(tmp_path, "rp/ets-latency", sets, testbed, status=None).result
     delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]
     assert delay.get("low", 0) <= delay_ns <= delay.get("high", delay_ns)
 

@@ -94,7 +94,7 @@ def test_the_np_suite_fails_only_where_the_device_was_changed(tmp_path):
                  sets={"model.noise": "200ns", "model.np.cnp_on_nak": "true"})
     assert {test["name"]: (test["outcome"], len(test["trials"])) for test in done.result["tests"]
             if test["outcome"] != "passed"} == {"np/cnp-on-loss": ("failed", 2)}
-    assert [finding["key"] for finding in done.result["findings"]] == ["np.cnp_on_nak"]
+    assert done.finding_keys == ["np.cnp_on_nak"]
     assert all(test["name"] in done.done.stdout for test in done.result["tests"])
 
 

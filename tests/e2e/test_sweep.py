@@ -34,8 +34,7 @@ def test_two_keys_give_a_table_a_csv_and_charts_but_no_model_setting_in_the_trac
         assert (float(row["np.cnp_interval.low"]) <= float(row["model.np.cnp_interval"])
                 <= float(row["np.cnp_interval.high"]))
     assert re.search(r"6 +12100ns +4096 +12\.\d+ us", done.done.stdout)
-    page = (done.folder / "report.html").read_text()
-    chart = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["charts"][0]
+    chart = done.charts[0]
     assert chart["x"]["label"] == "model.np.cnp_interval"
     assert [curve["name"] for curve in chart["curves"]] == ["mtu=1024", "mtu=4096"]
 

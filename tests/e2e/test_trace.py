@@ -1,5 +1,4 @@
 """anytest trace, on a stand-in provider; and the analysis, on traces whose times are known."""
-import json
 import os
 import pty
 import shutil
@@ -24,7 +23,7 @@ def test_every_request_of_every_thread_is_recorded(tmp_path, extended):
     done = trace(tmp_path, "threads=4", "count=1000", "batch=8", "size=8192",
                  f"extended={extended}")
     assert "traced 4000 work requests" in done.stderr and not done.stdout
-    result = json.loads(anytest("analyze", tmp_path, "--json").stdout)
+    result = analyze(tmp_path, status=None)
     assert counts(result) == {"qps": 4, "requests": 4000, "bytes": 4000 * 8192,
                               "by_verb": {"write": 4000}}
     assert result["application"]["completed"] == 4000

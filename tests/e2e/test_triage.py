@@ -269,7 +269,7 @@ def test_dumps_are_read_as_people_save_them(tmp_path, form):
     (rdma("irdma0", {"RNR sent": 0, "Nak Sequence Error": 90000, "RTO": 0}), "path.loss")])
 def test_bnxt_and_irdma_are_known_too(tmp_path, text, key):
     run = triage(tmp_path, write(tmp_path / "dump.txt", text), status=1)
-    assert [finding["key"] for finding in run.result["findings"]] == [key]
+    assert run.finding_keys == [key]
 
 
 @pytest.mark.parametrize("readings, rise", [

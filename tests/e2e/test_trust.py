@@ -5,7 +5,7 @@ import time
 import h5py
 import pytest
 
-from harness import Run, anytest, run
+from harness import anytest, run, run_into
 from kills import Victim, kill
 
 STEADY = 'role = "np"; duration = "1ms"; flows = ({ rate = "100%"; }); measures = ["throughput"];'
@@ -102,10 +102,8 @@ def test_a_stopped_stage_changes_nothing_in_virtual_time_but_is_reported(tmp_pat
 
 
 def test_a_tiny_ring_and_the_check_of_recording(tmp_path, steady):
-    done = Run(tmp_path / "run", anytest(
-        "run", steady, "--testbed", "null", "--check-recording", "-o", tmp_path / "run",
-        *(f"--set={key}={value}" for key, value in {
-            "duration": "300ms", "bin": "100ms", "tester.ring_records": 256, **CALM}.items())))
+    done = run_into(tmp_path / "run", "run", steady, "--testbed", "null", "--check-recording",
+                    sets={"duration": "300ms", "bin": "100ms", "tester.ring_records": 256, **CALM})
     expect_broken(done, "no_drops")
     expect_broken(done, "recording_harmless")
     assert done.result["recording"]["disturbs"] is True

@@ -102,9 +102,8 @@ def test_a_mechanism_that_is_not_measured_is_not_reproduced(tmp_path):
     ("short-headroom", "collapse", "cp.headroom", True),
     ("pause-before-marking", "pause", "cp.xoff", False)])  # the usual XOFF only eases it
 def test_a_lossless_switchs_fault_is_not_incidental(tmp_path, case, symptom, key, proved):
-    anytest("diagnose", "--testbed", f"cases/{case}", "--symptom", symptom,
-            "-o", tmp_path / "run", status=1)
-    result = Run(tmp_path / "run").result
+    result = run_into(tmp_path / "run", "diagnose", "--testbed", f"cases/{case}", "--symptom",
+                      symptom, status=1).result
     [finding] = result["findings"]
     assert result["twin"]["reproduced"] and finding["key"] == key
     assert symptom in finding["explains"] and ("proof" in finding.get("remedy", ())) == proved

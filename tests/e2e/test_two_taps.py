@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import pytest
 
-from harness import ACK, BIN, CNP, TIMEOUT, anytest
+from harness import ACK, BIN, CNP, TIMEOUT, anytest, run_into
 from pcaps import EPOCH_NS, Frame, aeth, pcap, reth, roce
 
 A, B = "10.0.0.9", "10.0.0.2"
@@ -235,12 +235,10 @@ def test_a_second_tap_that_shows_late_is_found_also_in_a_pipe():
 
 def test_a_switch_runs_own_frames_count_once(tmp_path):
     """Its queue holds frames for longer than any mirror would."""
-    done = anytest("run", "cp/marking-curve", "--pcap", "--set", "tester.pcap_snap=128", "--set",
-                   "link.rate=2Gbps", "--set", "model.cp.rate=100Mbps", "-o",
-                   tmp_path / "run")
-    assert done.returncode == 0, done.stderr
-    ran = json.loads((tmp_path / "run" / "result.json").read_text())["packets"]
-    result = json.loads(anytest("analyze", tmp_path / "run" / "frames.pcapng", "--json").stdout)
+    sets = {"tester.pcap_snap": 128, "link.rate": "2Gbps", "model.cp.rate": "100Mbps"}
+    done = run_into(tmp_path / "run", "run", "cp/marking-curve", "--pcap", sets=sets, status=0)
+    ran = done.result["packets"]
+    result = json.loads(anytest("analyze", done.folder / "frames.pcapng", "--json").stdout)
     assert {name: result["packets"][name] for name in ("roce", "ce", "retransmitted")} == {
         "roce": ran["roce"], "ce": ran["ce"], "retransmitted": 0}
     assert result["taps"][0]["ways"][0]["delay_between_ns"]["most"] > 3e6
