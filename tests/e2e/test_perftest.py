@@ -1,7 +1,6 @@
 """A host that runs only perftest, played by a script in a network namespace."""
 import json
 import os
-import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -9,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import perftest_peer
-from harness import BIN, TIMEOUT, Run, anytest, set_flags
+from harness import BIN, Run, anytest, set_flags
+from mock_host import in_namespace
 from perftest_peer import NIC, OURS, PEER, STRANGER, TESTER
 
 MAC = "02:00:00:5e:c2:e7"
@@ -39,20 +39,15 @@ def arguments(folder, sets, more=""):
     return [folder / "scenario.cfg", "--testbed", folder / "testbed.cfg", *set_flags(sets)]
 
 
-def in_a_namespace(script, *command):
-    user = ["--user", "--map-root-user"] if os.geteuid() else []
-    environment = {"RUNTIME_DIRECTORY": os.environ.get("XDG_RUNTIME_DIR", "/tmp")} if user else {}
-    ended = subprocess.run(
-        ["unshare", "--net", *user, sys.executable, perftest_peer.__file__, json.dumps(script),
-         *command],
-        capture_output=True, text=True, timeout=TIMEOUT, env={**environment, **os.environ})
+def beside_peer(script, *command):
+    ended = in_namespace([], sys.executable, perftest_peer.__file__, json.dumps(script), *command)
     assert ended.returncode == 0, ended.stderr
     return json.loads(ended.stdout)
 
 
 def play(folder, script, sets=None, more="", command=("run",)):
-    return in_a_namespace(script, BIN / "anytest", *command, *arguments(folder, sets, more), "-o",
-                          folder / "run")
+    return beside_peer(script, BIN / "anytest", *command, *arguments(folder, sets, more), "-o",
+                       folder / "run")
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +141,7 @@ def meet(folder, script, role, keys):
     os.mkfifo(folder / "requests")
     with open(folder / "requests", "r+b", buffering=0) as pipe:
         pipe.write("".join(json.dumps(request) + "\n" for request in requests).encode())
-        return in_a_namespace(script, "bash", "-c", MEETING, "bash", BIN / "anytest", folder)
+        return beside_peer(script, "bash", "-c", MEETING, "bash", BIN / "anytest", folder)
 
 
 @pytest.mark.parametrize("script, role, keys, message", [
