@@ -15,6 +15,19 @@ from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link, capture
 FAST = {"gbps": 100, "length": 600 * US}
 
 
+def pause_from(source, quanta):
+    data = pcaps.pause(quanta)
+    return data[:6] + source + data[12:]
+
+
+def respond(link, at, psn, count, size=1024, gap=100):
+    """The responses to one READ."""
+    for n in range(count):
+        opcode = 0x10 if count == 1 else 0x0d if n == 0 else 0x0f if n == count - 1 else 0x0e
+        link.reply(at + n * gap, link.first_psn + psn + n, opcode,
+                   aeth() * (opcode != 0x0e) + bytes(size))
+
+
 def disturbed(frames):
     """Begun late, stamped in microseconds, and with one frame in a hundred missed."""
     draw = random.Random(1)
@@ -56,8 +69,7 @@ def test_a_fabric_at_either_end(analyze, fabric, at_sender, at_receiver):
 def test_losses_at_a_pause_that_also_names_an_idle_priority(analyze):
     frames = []
     for at, quanta in (200 * US, 0xffff), (250 * US, 0):
-        data = pcaps.pause({0: quanta, 4: quanta})
-        frames.append(Frame(pcaps.EPOCH_NS + at, data[:6] + SWITCH_MAC + data[12:]))
+        frames.append(Frame(pcaps.EPOCH_NS + at, pause_from(SWITCH_MAC, {0: quanta, 4: quanta})))
     for qp in range(3):
         link = Link(frames, qp=qp, first_psn=qp << 20)
         link.burst(qp * 100, range(200))
@@ -104,12 +116,11 @@ def test_answers_that_stop(analyze, answered_ms, status):
     (SWITCH_MAC, 3, 16384 * 512 / 400), (mac(RECEIVER), 1, 0)], ids=["faster link", "other class"])
 def test_pauses_that_a_full_100g_flow_need_not_wait_out(analyze, source, priority, stop_ns):
     frames = Incast(**FAST).run()["sender"]
-    pause = pcaps.pause({priority: 16384})
+    pause = pause_from(source, {priority: 16384})
     period = round(100 * US - stop_ns)
     frames = [Frame(ns + round(((ns - pcaps.EPOCH_NS) // period + 1) * stop_ns), data)
               for ns, data in frames]
-    frames += [Frame(pcaps.EPOCH_NS + n * 100 * US, pause[:6] + source + pause[12:])
-               for n in range(7)]
+    frames += [Frame(pcaps.EPOCH_NS + n * 100 * US, pause) for n in range(7)]
     result = analyze(frames, snap=128)
     assert blamed(result) == [] and result["status"] == 3
 
@@ -125,8 +136,7 @@ def test_frames_that_only_the_far_tap_saw_break_no_pause(tmp_path):
                     link.write(at + n * US + data_ns + late * (link is far), base + n, tos=106)
                 link.ack(at + n * US + ack_ns + late, base + n, tos=106)
         for after, quanta in (40, 0xffff), (70, 0xffff), (99, 0):
-            pause = pcaps.pause({3: quanta})
-            near.add(at + after * US, pause[:6] + SWITCH_MAC + pause[12:])
+            near.add(at + after * US, pause_from(SWITCH_MAC, {3: quanta}))
     for name, link in ("near", near), ("far", far):
         (tmp_path / name).write_bytes(capture(link.frames))
     done = anytest("analyze", tmp_path / "near", tmp_path / "far", "--json")
@@ -185,11 +195,6 @@ def test_whose_pauses_they_are(analyze):
     assert keys(analyze(plain, snap=128)) == ["path.global_pause"]
 
 
-def pause_from(source, quanta):
-    data = pcaps.pause({3: quanta})
-    return data[:6] + source + data[12:]
-
-
 @pytest.mark.parametrize("dscp, replies_stop, named", [
     (26, False, ["rp.heeds_pause"]), (0, False, []), (26, True, [])])
 def test_data_under_a_pause_that_may_not_be_its_own(analyze, dscp, replies_stop, named):
@@ -199,8 +204,8 @@ def test_data_under_a_pause_that_may_not_be_its_own(analyze, dscp, replies_stop,
         link.frames[:] = [frame for frame in link.frames
                           if len(frame.data) > 100 or (frame.time_ns // US) % 100 < 50]
     for at in range(50 * US, 600 * US, 100 * US):
-        link.add(at, pause_from(SWITCH_MAC, 0xffff))
-        link.add(at + 45 * US, pause_from(SWITCH_MAC, 0))
+        link.add(at, pause_from(SWITCH_MAC, {3: 0xffff}))
+        link.add(at + 45 * US, pause_from(SWITCH_MAC, {3: 0}))
     assert keys(analyze(link.frames, snap=128)) == named
 
 
@@ -210,7 +215,7 @@ def test_storms_that_hold_each_other(analyze, ends, named):
     link.burst(0, range(10))
     for at in range(20 * US, 8 * MS, 160 * US):
         for end in range(ends):
-            link.add(at + end, pause_from(mac(250 + end), 0xffff))
+            link.add(at + end, pause_from(mac(250 + end), {3: 0xffff}))
     assert keys(analyze(link.frames)) == named
 
 
@@ -291,13 +296,10 @@ def test_a_rate_that_sinks(analyze, cnp):
     (3072, 3, True, []), (3072, 2, True, ["rp.psn_misuse"]), (16384, 4, False, ["path.mtu"]),
     (16384, 32, True, [])])  # the capture missed a READ
 def test_the_psns_that_a_read_takes(analyze, size, next_psn, late, named):
-    link, count = Link(), size // 1024
+    link = Link()
     link.request(0, 0, 0x0c, reth(size))
     link.request(MS if late else 200, next_psn, 0x0c, reth(size))
-    for n in range(count):
-        opcode = 0x0d if n == 0 else 0x0f if n == count - 1 else 0x0e
-        link.reply(7 * US + n * 90, link.first_psn + n, opcode,
-                   aeth() * (opcode != 0x0e) + bytes(1024))
+    respond(link, 7 * US, 0, size // 1024, gap=90)
     result = analyze(link.frames)
     assert keys(result) == named and row(result, "timeouts") == (0,)
 
@@ -397,14 +399,6 @@ def test_scattered_losses_under_one_nak_are_no_burst(tmp_path):
         flows = ({ qps = 4; rate = "20%"; open_loop = false; });""")
     done = run(tmp_path / "run", tmp_path / "s.cfg", {"model.switch.loss": 0.05}, status=1)
     assert "It looks like a bad link" in done.result["findings"][0]["evidence"]
-
-
-def respond(link, at, psn, count, size=1024):
-    """The responses to one READ."""
-    for n in range(count):
-        opcode = 0x10 if count == 1 else 0x0d if n == 0 else 0x0f if n == count - 1 else 0x0e
-        link.reply(at + n * 100, link.first_psn + psn + n, opcode,
-                   aeth() * (opcode != 0x0e) + bytes(size))
 
 
 def test_a_short_packet_inside_a_message_leaves_the_mtu_as_it_was(analyze):
@@ -521,8 +515,7 @@ def test_marks_on_acks_hide_no_sender_that_ignores_cnps(analyze):
 @pytest.mark.parametrize("connections, classes, silent", [(2048, 0, True), (0, 32, False)])
 def test_pauses_beyond_those_that_are_followed_accuse_nobody(analyze, connections, classes, silent):
     def pause(at, source, quanta):
-        frame = pcaps.pause({0: quanta})
-        held.add(at, frame[:6] + source + frame[12:])
+        held.add(at, pause_from(source, {0: quanta}))
 
     held, other = Link(), Link(sender=2, receiver=101)
     for n in range(classes):
