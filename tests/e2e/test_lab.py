@@ -4,13 +4,12 @@ import os
 import random
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy
 import pytest
 
-from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, anytest, run
+from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, anytest, run, wait_for
 from tree import Tree
 
 LAB = ROOT / "scripts" / "lab"
@@ -66,10 +65,7 @@ def test_the_guest_ends_when_its_parent_is_killed(tmp_path):
         parent.wait()
     assert all(f"tap{n}:" in links for n in range(5)) and links.count("mtu 9000") == 5
     assert "tap" not in addresses
-    deadline = time.monotonic() + TIMEOUT
-    while is_running(qemu):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_for(lambda: not is_running(qemu), "the end of QEMU")
     assert lab("enter", tmp_path, "--", "true").returncode == 3
 
 

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import BIN, TIMEOUT, TOOLS, Run, anytest, run_into, set_flags
+from harness import BIN, ROOT, TIMEOUT, TOOLS, Run, anytest, run_into, set_flags, wait_for
 from mock_fleet import BRIEF, PRELOAD, mock_fleet_host
 from mock_host import PORT, reach_by_mock_ssh
 from scan_faults import draw
@@ -315,7 +315,7 @@ def test_a_dry_run_starts_nothing(tmp_path):
     (["gpu[1-4]"], "use --hosts"),
     (["--set", "limits.rate=1Mbps"], "raise limits.rate"),
     (["--set", "scan.topology=absent.conf"], "scan.topology is absent.conf"),
-    (["--set", f"scan.topology={__file__[:-12]}harness.py"], "no line with SwitchName="),
+    (["--set", f"scan.topology={ROOT}/tests/e2e/harness.py"], "no line with SwitchName="),
 ])
 def test_bad_input_is_explained(words, said, tmp_path):
     assert said in anytest("scan", "--dry-run", *words, status=2, cwd=tmp_path).stderr
@@ -395,8 +395,7 @@ def test_ctrl_c_gives_no_verdict(tmp_path):
     counter.write_text("00\n")
     child = subprocess.Popen([BIN / "anytest", *map(str, fleet.command("", {"scan.ports": 500}))],
                              env={**fleet.environment, **PRELOAD}, stdout=subprocess.DEVNULL)
-    while counter.read_text() == "00\n" and child.poll() is None:
-        threading.Event().wait(0.01)
+    wait_for(lambda: counter.read_text() != "00\n" or child.poll() is not None, "the first flow")
     child.send_signal(signal.SIGINT)
     assert child.wait(TIMEOUT) == 3
     assert "was interrupted" in Run(tmp_path / "run").result["verdict"]

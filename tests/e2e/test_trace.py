@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, TIMEOUT, anytest
+from harness import BIN, TIMEOUT, anytest, wait_for
 from traced import (APPLICATION, COMPLETE, COMPLETION, EPOCH_NS, FIRST, ON_STAND_IN, POST, QP,
                     SEND, SIGNALLED, UCX, Process, address, analyze, counts, ring, rows_of, trace)
 
@@ -103,9 +103,8 @@ def start_waiting(folder, *words):
                                 "size=8192", *words], env=ON_STAND_IN, text=True,
                                **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE))
     assert process.stdout.readline() == "ready\n"
-    while not list(folder.glob("*/trace.h5")):
-        with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(0.01)
+    wait_for(lambda: list(folder.glob("*/trace.h5")) or process.poll() is not None, "its trace")
+    assert process.poll() is None
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     [writer] = (int(pid) for pid in children
                 if Path(f"/proc/{pid}/comm").read_text() == "anytest-writer\n")
