@@ -6,7 +6,7 @@ import pytest
 
 from dumps import (PACKETS, SYSFS, added, change, ethtool, fleet, grep, healthy, rdma, rdma_json,
                    series, write, write_tree)
-from harness import anytest, run_into, set_flags
+from harness import anytest, run_into
 from mock_host import FUNCTION, PORT, MockHost, reach_by_mock_ssh
 from test_doctor import examine, row_of
 
@@ -483,16 +483,21 @@ def spoil(host):
         host.write(f"class/net/mock0/ecn/roce_{role}/enable", **dict.fromkeys("01234567", 0))
 
 
+def triage_live(folder, hosts, far_command, status):
+    """The stand-in for ssh runs `far_command` in place of its own."""
+    environment, sets = reach_by_mock_ssh(folder)
+    environment.pop("SLURM_JOB_ID", None)
+    ssh = folder / "bin/ssh"
+    ssh.write_text(ssh.read_text().replace('exec sh -c "$*"', far_command))
+    return triage(folder, "--hosts", hosts, "--interval", "100ms", sets=sets, status=status,
+                  env=environment)
+
+
 def test_live_hosts_are_read_twice_and_one_that_is_down_is_listed(tmp_path):
     hosts = [MockHost(tmp_path, f"n{n}", f"198.18.0.{n}/24") for n in range(1, 5)]
     spoil(hosts[1])
     hosts[2].write(f"{PORT}/hw_counters", packet_seq_err=0)
-    environment, sets = reach_by_mock_ssh(tmp_path)
-    environment.pop("SLURM_JOB_ID", None)
-    ssh = tmp_path / "bin/ssh"
-    ssh.write_text(ssh.read_text().replace('exec sh -c "$*"', GROWING))
-    run = triage(tmp_path, "--hosts", "n[1-5]", "--interval", "100ms", *set_flags(sets), status=1,
-                 env=environment)
+    run = triage_live(tmp_path, "n[1-5]", GROWING, status=1)
     assert named(run) == {("n2 mlx5_0", "host.pcie"), ("n2 mlx5_0", "rp.heeds_cnp"),
                           ("n3 mlx5_0", "path.loss")}  # and the link-downs are old
     assert [row["hosts"] for row in run.result["fleet"]["skipped"]] == ["n5"]
@@ -558,12 +563,7 @@ def test_dates_of_the_english_locales_tell_the_paused_share(tmp_path, dates):
 def test_a_host_that_is_lost_after_one_reading_is_not_judged_by_its_totals(tmp_path, lost):
     for n in range(1, 4):
         MockHost(tmp_path, f"n{n}", f"198.18.0.{n}/24").write(f"{PORT}/counters", link_downed=212)
-    environment, sets = reach_by_mock_ssh(tmp_path)
-    environment.pop("SLURM_JOB_ID", None)
-    ssh = tmp_path / "bin/ssh"
-    ssh.write_text(ssh.read_text().replace('exec sh -c "$*"', f"""case "$ANYTEST_SYSFS $*" in
+    run = triage_live(tmp_path, "n[1-3]", f"""case "$ANYTEST_SYSFS $*" in
 */n{lost}/sys*--counters*) exec bash -c 'exec sh -c "$0" < <(sed -u /sync/q)' "$*";; esac
-exec sh -c "$*" """))
-    run = triage(tmp_path, "--hosts", "n[1-3]", "--interval", "100ms", *set_flags(sets), status=3,
-                 env=environment)
+exec sh -c "$*" """, status=3)
     assert {row["hosts"] for row in run.result["fleet"]["skipped"]} == {f"n{lost}"}
