@@ -452,8 +452,9 @@ def test_no_requests_give_no_scenario(tmp_path):
 
 
 def test_healthy_real_captures_give_no_finding_even_mirrored(analyze, captures):
-    for path in captures.glob("*.pcap"):
+    paths = [path for path in captures.glob("*.pcap") if path.name != "lab-bad-icrc.pcap"]
+    assert paths
+    for path in paths:
         frames = pcaps.read_pcap(path)
-        if path.name != "lab-bad-icrc.pcap":
-            assert found(analyze(frames)) == [], path.name
-            assert found(analyze(frames + [Frame(ns + US, data) for ns, data in frames])) == []
+        assert found(analyze(frames)) == [], path.name
+        assert found(analyze(frames + [Frame(ns + US, data) for ns, data in frames])) == []
