@@ -77,7 +77,7 @@ def test_neither_the_tester_nor_a_weak_load_hides_a_delay(tmp_path, testbed, set
     sets = sets | {"model.rp.ets_latency": f"{delay_ns}ns"}
     result = run(tmp_path, "rp/ets-latency", sets, testbed, status=None).result
     delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]
-    assert delay.get("low", 0) <= delay_ns <= delay.get("high", delay_ns)
+    assert delay["low"] <= delay_ns <= delay["high"]
 
 
 def test_a_short_trial_bounds_a_delay_that_varies(tmp_path):
