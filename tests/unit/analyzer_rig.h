@@ -1,18 +1,14 @@
 /* Feeds the analyzer made-up records, as trials of a scenario on the shipped model testbed. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "analyzer/analysis/analysis.h"
 #include "analyzer/report/report.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
+#include "tests/unit/support.h"
 
 #define RIG_RECORDS_MAX 200000U
 #define RIG_FLOWS_MAX 64U

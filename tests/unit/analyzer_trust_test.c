@@ -167,7 +167,7 @@ static void percentiles_hold_the_true_value(void **state)
     assert_true(median.low <= 100000 && median.high >= 100000);
     assert_true(median.high - median.low < 3500);
     assert_true(histogram_percentile(&histogram, 1).value > 1.8e19);
-    assert_float_equal(student_t95(10), 2.228, 0.001);
+    assert_near(student_t95(10), 2.228, 0.001);
 }
 
 static void a_gate_times_a_nic_of_any_number(void **state)

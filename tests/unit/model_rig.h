@@ -1,17 +1,13 @@
 /* Drives the model's core as the tester would: frames and commands in, a log of frames out. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "common/config/model.h"
 #include "common/roce/icrc.h"
 #include "common/roce/psn.h"
 #include "primary/model/fabric.h"
+#include "tests/unit/support.h"
 
 #define GBPS UINT64_C(1000000000)
 #define US NS_PER_US
@@ -21,9 +17,6 @@
 #define RIG_RECEIVER 8U         /* the receiver's NIC or port; senders have those before it */
 #define RIG_LOG_MAX 400000U
 #define RIG_WIRE_BYTES 1106U /* of a middle packet */
-
-#define assert_near(value, expected, margin)                                                       \
-    assert_float_equal((float)(value), (float)(expected), (float)(margin))
 
 struct seen {
     uint64_t time_ns;

@@ -1,6 +1,7 @@
-/* What many tests share: cmocka, a folder of their own, and a check of a message. */
+/* What many tests share: cmocka, a folder of their own, and checks of a message or a figure. */
 #pragma once
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -37,3 +38,12 @@ static inline void assert_says(const struct error *err, const char *words)
     if (!strstr(err->text, words))
         fail_msg("\"%s\" lacks \"%s\"", err->text, words);
 }
+
+/* cmocka 1.1.5 takes a NaN or an infinity as equal to any number. */
+#define assert_near(value, expected, margin)                                                       \
+    do {                                                                                           \
+        float observed = (float)(value);                                                           \
+                                                                                                   \
+        assert_true(isfinite(observed));                                                           \
+        assert_float_equal(observed, (float)(expected), (float)(margin));                          \
+    } while (0)
