@@ -111,6 +111,7 @@ static void everything_shipped_loads(void **state)
                             list[i].text);
     free(list);
     assert_int_equal(config_shipped(CONFIG_SCENARIO, &list, &count, &err), 0);
+    assert_true(count > 0);
     for (size_t i = 0; i < count; i++) {
         assert_string_equal(LOAD(.scenario.file = list[i].name)->scenario.question, list[i].text);
         assert_string_equal(loaded.scenario.name, list[i].name);
