@@ -1,16 +1,12 @@
 /* The short cuts through a capture's frames give what the plain way gives. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #include "analyzer/source/capture/inspect.h"
 #include "analyzer/source/capture/lookalikes.h"
 #include "analyzer/source/capture/reader_parts.h"
 #include "tests/unit/chance.h"
+#include "tests/unit/support.h"
 
 #define FLIPPED_BYTES 104U
 #define FILE_FRAMES 3000U

@@ -1,18 +1,14 @@
 /* Spools, and the file behind their pager: where it lies, when it is full, and when it fails. */
 #include <errno.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "analyzer/spool/spool.h"
 #include "common/util/base.h"
 #include "common/util/random.h"
+#include "tests/unit/support.h"
 
 #define ITEMS (1U << 19)
 

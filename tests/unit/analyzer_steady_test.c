@@ -1,14 +1,9 @@
 /* The short cuts through a capture's records leave what the plain way leaves. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "analyzer/base/huge_pages.h"
 #include "analyzer/measures/connections/connections.h"
 #include "analyzer/measures/connections/steady.h"
 #include "tests/unit/chance.h"
+#include "tests/unit/support.h"
 
 #define RECORDS 8000U
 #define FLOWS 4U

@@ -1,12 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "common/util/random.h"
 #include "primary/orchestrator/run/clock.h"
+#include "tests/unit/support.h"
 
 static void the_tightest_round_trip_sets_the_offset(void **state)
 {

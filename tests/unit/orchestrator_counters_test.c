@@ -1,15 +1,10 @@
 /* The triage's rules for pauses, on many made-up fleets. */
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "common/util/random.h"
 #include "primary/orchestrator/counters/suspects.h"
 #include "tests/unit/chance.h"
+#include "tests/unit/support.h"
 
 #define USUAL_PAUSES 3000
 

@@ -1,11 +1,6 @@
 /* When a change counts as a cure, with a twin whose runs are scripted. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "primary/orchestrator/twin/twin.h"
+#include "tests/unit/support.h"
 
 #define FABRIC                                                                                     \
     "kind = \"model\"; hosts = ({ name = \"h\"; nics = ({ name = \"n\"; device = \"model\";"       \

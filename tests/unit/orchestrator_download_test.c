@@ -1,16 +1,11 @@
 #include <errno.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #include "common/protocol/file_chunk.h"
 #include "common/util/random.h"
 #include "primary/orchestrator/remote/download.h"
+#include "tests/unit/support.h"
 
 static uint8_t sent[FILE_CHUNK_BYTES_MAX], received[FILE_CHUNK_BYTES_MAX];
 

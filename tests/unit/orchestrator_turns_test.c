@@ -1,11 +1,6 @@
 /* The trials in which a sender's QPs take turns. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "primary/orchestrator/search/rp.h"
+#include "tests/unit/support.h"
 
 #define TURNS 70U /* the most that the search for cuts asks for */
 

@@ -1,13 +1,9 @@
 /* The twin of a testbed with more NICs than the model has. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "common/config/nics.h"
 #include "primary/orchestrator/twin/fitting.h"
+#include "tests/unit/support.h"
 
 #define HOSTS 3
 #define NICS 8

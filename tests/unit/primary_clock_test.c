@@ -1,13 +1,9 @@
 /* Fits of a NIC's clock to the host's, on synthetic clocks whose truth is known. */
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
 
 #include "common/util/random.h"
 #include "primary/ports/pci/alignment.h"
+#include "tests/unit/support.h"
 
 #define EPOCH_TICKS UINT64_C(1798000000000000000) /* as a NIC in real-time mode shows */
 #define GAP_NS (20 * NS_PER_MS)

@@ -5,7 +5,6 @@
 #include "common/config/pipeline_memory.h"
 #include "primary/numa.h"
 #include "tests/unit/config_support.h"
-#include "tests/unit/trace_fixture.h"
 
 #define PLENTY 1000
 
@@ -99,8 +98,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rings_grow_with_a_real_link),
-        cmocka_unit_test_setup_teardown(ports_get_their_nodes_and_the_sum_is_the_doctors,
-                                        enter_folder, leave_folder),
+        folder_test(ports_get_their_nodes_and_the_sum_is_the_doctors),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

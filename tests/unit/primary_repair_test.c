@@ -1,7 +1,7 @@
 /* The templates after tx's death, on a port whose queue cannot be stopped. */
 #include "common/shm/template_state.h"
 #include "primary/stages/repair.h"
-#include "tests/unit/config_support.h"
+#include "tests/unit/support.h"
 
 static struct control control;
 static struct rte_mbuf pool[TX_TEMPLATES], *templates[TX_TEMPLATES];

@@ -1,9 +1,3 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <stdlib.h>
 
 #include "common/roce/icrc.h"
@@ -12,6 +6,7 @@
 #include "common/roce/psn.h"
 #include "common/util/base.h"
 #include "common/util/random.h"
+#include "tests/unit/support.h"
 
 /* A ConnectX-4 Lx's CNP, two RoCEv1 frames from hardware, and a UC SEND over IPv6. */
 static const char cnp_hex[] = "e41d2dab2bc27cfe90643b32080045c2003c718c4000401191610a0011010a001201"

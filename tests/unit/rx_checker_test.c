@@ -1,13 +1,7 @@
 /* Which ICRCs a lane checks, and that a known payload never changes what a check finds. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "common/roce/bytes.h"
 #include "rx-sink/checker.h"
+#include "tests/unit/support.h"
 
 #define FRAMES 1600U
 #define WRITE_FIRST roce_data_opcode(ROCE_VERB_WRITE, true, false)

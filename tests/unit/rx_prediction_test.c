@@ -1,13 +1,7 @@
 /* A frame that matches a prediction must be one that the parser reads the same way. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "common/util/base.h"
 #include "rx-sink/prediction.h"
+#include "tests/unit/support.h"
 
 static uint32_t build(uint8_t *frame, bool v4, bool tagged, uint8_t opcode)
 {

@@ -3,7 +3,7 @@
 
 #include "common/shm/stage.h"
 #include "common/util/random.h"
-#include "tests/unit/plan_support.h"
+#include "tests/unit/support.h"
 #include "tx-engine/backlog.h"
 
 #define COMPLETION_FRAMES 32

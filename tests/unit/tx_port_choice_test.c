@@ -1,4 +1,4 @@
-#include "tests/unit/config_support.h"
+#include "tests/unit/support.h"
 #include "tx-engine/spread/port_choice.h"
 
 #define LINK_BPS UINT64_C(100000000000)

@@ -1,11 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 
-#include <cmocka.h>
-
+#include "tests/unit/support.h"
 #include "tx-engine/verbs/drivers/memory_audit.h"
 #include "tx-engine/verbs/workload.h"
 
