@@ -1,31 +1,18 @@
 /* The engine's frames, patched into reused templates, against frames built whole. */
 #include <endian.h>
 
-#include <rte_ring.h>
-
 #include "common/roce/psn.h"
-#include "common/shm/lane_event.h"
 #include "common/util/random.h"
-#include "tests/unit/plan_support.h"
+#include "tests/unit/tx_fixture.h"
 #include "tx-engine/engine.h"
 
 #define TRIALS 48
 #define FRAMES (3 * TX_TEMPLATES)
 #define START_NS UINT64_C(0x2ffff0000) /* the stamps' upper half changes on the way */
-#define EVENTS 2
 #define LEAD_NS 20000
 #define STEP_NS 250
 
 static struct control control;
-static struct rte_mbuf *templates[TX_TEMPLATES];
-static struct {
-    struct rte_mbuf mbuf;
-    uint8_t buffer[RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX];
-} pool[TX_TEMPLATES];
-static struct {
-    struct rte_ring ring;
-    struct lane_event events[EVENTS];
-} inbox;
 
 static uint32_t draw(struct random *random, uint32_t bound)
 {
@@ -135,14 +122,9 @@ static void check_trial(void)
 
 static int make_ports(void **state)
 {
+    struct rte_mbuf **templates = reset_lane(&control);
+
     (void)state;
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
-        templates[i] = &pool[i].mbuf;
-        templates[i]->buf_addr = pool[i].buffer;
-        template_set(templates[i], TEMPLATE_FREE);
-    }
-    assert_int_equal(rte_ring_init(&inbox.ring, "events", EVENTS, RING_F_SC_DEQ), 0);
-    control.events[0] = &inbox.ring;
     control.virtual_time = true;
     control.timestamps.offset = offsetof(struct rte_mbuf, dynfield1) + 4;
     control.trial.start_ns = START_NS;

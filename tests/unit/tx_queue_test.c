@@ -1,28 +1,15 @@
 /* The tx stage on a queue that, as a NIC's does, frees frames only when it is given more. */
 #include <rte_ethdev.h>
-#include <rte_ring.h>
 
-#include "common/shm/lane_event.h"
-#include "common/shm/template_state.h"
-#include "tests/unit/plan_support.h"
+#include "tests/unit/tx_fixture.h"
 #include "tx-engine/batch.h"
 #include "tx-engine/tx.h"
 
 #define DESCRIPTORS 512U
-#define RING_ENTRIES 2
 #define PATIENCE_NS (20 * NS_PER_S)
 
 static struct control control;
 static struct peer_counts by_peer;
-static struct rte_mbuf *templates[TX_TEMPLATES];
-static struct {
-    struct rte_mbuf mbuf;
-    uint8_t buffer[RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX];
-} pool[TX_TEMPLATES];
-static struct {
-    struct rte_ring ring;
-    struct lane_event entries[RING_ENTRIES];
-} events;
 static struct {
     struct rte_ring ring;
     struct record entries[RING_ENTRIES];
@@ -67,6 +54,7 @@ static void poll_until(struct stage *stage, const _Atomic uint64_t *count, uint6
 static void set_up(uint32_t threads)
 {
     static void *queues[1], *callbacks[1];
+    struct rte_mbuf **templates = reset_lane(&control);
     struct error err;
 
     assert_int_equal(compile_text(&control.plan,
@@ -75,17 +63,10 @@ static void set_up(uint32_t threads)
                                   "", 0, &err),
                      0);
     memset(&queue, 0, sizeof(queue));
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
-        templates[i] = &pool[i].mbuf;
-        templates[i]->buf_addr = pool[i].buffer;
-        template_set(templates[i], TEMPLATE_FREE);
-    }
     rte_eth_fp_ops[0].tx_pkt_burst = transmit;
     rte_eth_fp_ops[0].txq.data = queues;
     rte_eth_fp_ops[0].txq.clbk = (void *)callbacks;
-    assert_int_equal(rte_ring_init(&events.ring, "e", RING_ENTRIES, RING_F_SC_DEQ), 0);
     assert_int_equal(rte_ring_init(&records.ring, "r", RING_ENTRIES, RING_F_SP_ENQ), 0);
-    control.events[0] = &events.ring;
     control.slots[0].records = &records.ring;
     control.slots[0].by_peer = &by_peer;
     control.slots[0].send_core = -1;
