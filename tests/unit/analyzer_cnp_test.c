@@ -68,7 +68,7 @@ static void expect_interval(struct rig *rig, struct device device)
         fail_msg("interval %.0f, scope %d, seed %d: got %s (%s) %s", device.interval_ns,
                  device.scope, (int)device.seed, quantity(member_number(entry, "value"), "ns"),
                  range_text(member_number(entry, "low"), member_number(entry, "high"), "ns"),
-                 member_text(rig_get(rig, "undetermined", "np.cnp_interval"), "reason"));
+                 rig_reason(rig, "np.cnp_interval"));
     rig_close(rig);
 }
 

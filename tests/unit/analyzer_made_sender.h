@@ -207,19 +207,8 @@ static inline struct rig *made_run(const char *scenario, const char *const *sets
                                    const struct made_firmware *firmware)
 {
     struct rig *rig = RIG_OPEN("seed=1");
-    struct config_request request = {
-        .scenario.file = scenario,
-        .testbed.file = "conf/testbeds/model.cfg",
-        .sets = sets,
-    };
-    struct error err;
 
-    while (sets && sets[request.set_count])
-        request.set_count++;
-    config_free(&rig->config);
-    if (config_load(&request, &rig->config, &err) ||
-        plan_compile(&rig->config.scenario, &rig->config.testbed, 0, &rig->plan, &err))
-        fail_msg("%s", err.text);
+    rig_load(rig, (struct config_request){ .scenario.file = scenario, .sets = sets });
     rig->trial.flow_count = rig->plan.flow_count;
     rig->trial.stop_ns = rig->plan.duration_ns;
     for (uint32_t flow = 0; flow < rig->plan.flow_count; flow++) {

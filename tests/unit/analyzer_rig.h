@@ -52,26 +52,31 @@ static inline ssize_t rig_read(struct source *source, const struct record **batc
     return (ssize_t)count;
 }
 
+/* Replaces the rig's configuration and plan. `request.sets` is NULL, or ends with NULL. */
+static inline void rig_load(struct rig *rig, struct config_request request)
+{
+    struct error err;
+
+    request.testbed.file = "conf/testbeds/model.cfg";
+    while (request.sets && request.sets[request.set_count])
+        request.set_count++;
+    config_free(&rig->config);
+    if (config_load(&request, &rig->config, &err) ||
+        plan_compile(&rig->config.scenario, &rig->config.testbed, 0, &rig->plan, &err))
+        fail_msg("%s", err.text);
+}
+
 /* `sets` ends with NULL. */
 static inline struct rig *rig_open(const char *const *sets)
 {
     static const struct source_ops ops = { rig_next_trial, rig_read, .close = NULL };
+    const char *scenario = "role = \"np\"; duration = \"2ms\"; measures = [\"cnp\"];"
+                           "flows = ({ ecn = \"ce\"; });";
     struct rig *rig = calloc(1, sizeof(*rig));
-    struct config_request request = {
-        .scenario.text = "role = \"np\"; duration = \"2ms\"; measures = [\"cnp\"];"
-                         "flows = ({ ecn = \"ce\"; });",
-        .testbed.file = "conf/testbeds/model.cfg",
-        .sets = sets,
-    };
-    struct error err;
 
     if (!rig)
         abort();
-    while (sets[request.set_count])
-        request.set_count++;
-    if (config_load(&request, &rig->config, &err) ||
-        plan_compile(&rig->config.scenario, &rig->config.testbed, 0, &rig->plan, &err))
-        fail_msg("%s", err.text);
+    rig_load(rig, (struct config_request){ .scenario.text = scenario, .sets = sets });
     for (uint32_t i = 0; i < rig->plan.flow_count; i++)
         rig->flows[i] = (struct trace_flow){
             .requester_ip = rig->plan.flows[i].end[SIDE_REQUESTER].ip,
@@ -155,6 +160,23 @@ static inline json_t *rig_get(const struct rig *rig, const char *section, const 
     json_t *member = json_object_get(report_as_json(&rig->result), section);
 
     return key ? json_object_get(member, key) : member;
+}
+
+/* NULL unless it was measured. */
+static inline json_t *rig_value(const struct rig *rig, const char *key)
+{
+    return json_object_get(rig_get(rig, "measured", key), "value");
+}
+
+/* Why it is undetermined, or "". */
+static inline const char *rig_reason(const struct rig *rig, const char *key)
+{
+    return member_text(rig_get(rig, "undetermined", key), "reason");
+}
+
+static inline json_t *rig_first_finding(const struct rig *rig)
+{
+    return json_array_get(rig_get(rig, "findings", NULL), 0);
 }
 
 static inline void rig_close(struct rig *rig)

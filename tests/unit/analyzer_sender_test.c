@@ -37,13 +37,13 @@ static void expect_figure(const struct rig *rig, const char *key, double truth)
 static void expect_no_figure(const struct rig *rig, const char *key, const char *reason)
 {
     assert_null(rig_get(rig, "measured", key));
-    if (!strstr(member_text(rig_get(rig, "undetermined", key), "reason"), reason))
+    if (!strstr(rig_reason(rig, key), reason))
         fail_msg("%s: %s", key, json_dumps(rig_get(rig, "undetermined", key), 0));
 }
 
 static void expect_finding(const struct rig *rig, const char *key)
 {
-    const json_t *finding = json_array_get(rig_get(rig, "findings", NULL), 0);
+    const json_t *finding = rig_first_finding(rig);
 
     assert_string_equal(member_text(finding, "key"), key);
     assert_string_equal(member_text(finding, "role"), "rp");
@@ -53,8 +53,7 @@ static void expect_finding(const struct rig *rig, const char *key)
 static void expect_controller(const struct rig *rig, const char *name)
 {
     assert_string_equal(member_text(rig_get(rig, "measured", "rp.controller"), "value"), name);
-    assert_int_equal(json_is_false(json_object_get(rig_get(rig, "measured", "rp.dcqcn"), "value")),
-                     !text_is(name, "dcqcn"));
+    assert_int_equal(json_is_false(rig_value(rig, "rp.dcqcn")), !text_is(name, "dcqcn"));
 }
 
 static void a_cut_that_comes_a_period_late_is_measured(void **state)
@@ -196,8 +195,7 @@ static void recovering_between_trains_of_cnps_is_no_finding(void **state)
                                    &made_defaults);
 
         assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-        assert_false(
-            json_is_false(json_object_get(rig_get(rig, "measured", "rp.heeds_cnp"), "value")));
+        assert_false(json_is_false(rig_value(rig, "rp.heeds_cnp")));
         rig_close(rig);
     }
 }
@@ -236,8 +234,7 @@ static void a_mild_sender_is_not_said_to_ignore_cnps(void **state)
             made_run(scenarios[i / 2], (const char *const[]){ loads[i % 2], NULL }, &firmware);
 
         rig_analyze(rig);
-        assert_false(
-            json_is_false(json_object_get(rig_get(rig, "measured", "rp.heeds_cnp"), "value")));
+        assert_false(json_is_false(rig_value(rig, "rp.heeds_cnp")));
         rig_close(rig);
     }
 }
@@ -325,8 +322,7 @@ static void slowing_with_no_cnp_is_no_finding(void **state)
     (void)state;
     firmware.control = MADE_DELAY_BASED;
     rig = analyzed(NO_CNP, &firmware, 0);
-    assert_true(
-        json_is_true(json_object_get(rig_get(rig, "measured", "rp.slows_without_cnp"), "value")));
+    assert_true(json_is_true(rig_value(rig, "rp.slows_without_cnp")));
     assert_non_null(strstr(rig->result.verdict, "with no CNP"));
     rig_close(rig);
 

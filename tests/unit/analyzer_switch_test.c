@@ -163,8 +163,7 @@ static void noise_and_drift_are_no_queue(void **state)
     simulate(rig, &device);
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
     assert_true(figure_of(rig, "transit.dscp_26.delay_p99") < 1.2 * device.noise_ns);
-    assert_non_null(
-        strstr(member_text(rig_get(rig, "undetermined", "cp.kmin"), "reason"), "no queue formed"));
+    assert_non_null(strstr(rig_reason(rig, "cp.kmin"), "no queue formed"));
     assert_null(rig_get(rig, "measured", "cp.rate"));
     assert_null(rig_get(rig, "measured", "cp.buffer"));
     rig_close(rig);
@@ -181,8 +180,7 @@ static void drops_with_no_marks_are_a_finding(void **state)
     simulate(rig, &device);
     assert_int_equal(rig_analyze(rig), EXIT_FINDING);
     assert_holds(rig, "cp.buffer", device.buffer, 0.01);
-    assert_string_equal(member_text(json_array_get(rig_get(rig, "findings", NULL), 0), "key"),
-                        "cp.marking");
+    assert_string_equal(member_text(rig_first_finding(rig), "key"), "cp.marking");
     rig_close(rig);
 }
 
@@ -199,8 +197,7 @@ static void only_ect_may_become_ce(void **state)
         device.mark_to = changes[i][1];
         simulate(rig, &device);
         assert_int_equal(rig_analyze(rig), EXIT_FINDING);
-        assert_string_equal(member_text(json_array_get(rig_get(rig, "findings", NULL), 0), "key"),
-                            "cp.ecn_field");
+        assert_string_equal(member_text(rig_first_finding(rig), "key"), "cp.ecn_field");
         rig_close(rig);
     }
 }
@@ -335,8 +332,7 @@ static void a_port_that_ignores_its_pause_blames_no_headroom(void **state)
     rig->trial.reports.snapshots = &port;
     simulate(rig, &device);
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    assert_non_null(strstr(member_text(rig_get(rig, "undetermined", "cp.headroom"), "reason"),
-                           "did not seem to stop"));
+    assert_non_null(strstr(rig_reason(rig, "cp.headroom"), "did not seem to stop"));
     rig_close(rig);
 }
 

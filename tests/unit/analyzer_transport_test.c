@@ -81,10 +81,10 @@ static void tell(const struct story *story, const char *role, const char *measur
 
     if (story->outcome == ABANDONED)
         wanted = EXIT_NO_VERDICT;
-    value = json_object_get(rig_get(rig, "measured", story->key), "value");
+    value = rig_value(rig, story->key);
     if (value != (untested ? NULL : json_boolean(story->outcome == HELD)) || status != wanted)
         fail_msg("%s of \"%s\": %s", story->key, story->script, rig->result.verdict);
-    finding = json_array_get(rig_get(rig, "findings", NULL), 0);
+    finding = rig_first_finding(rig);
     if (story->outcome == BROKEN) {
         assert_int_equal(json_array_size(rig_get(rig, "findings", NULL)), 1);
         assert_string_equal(member_text(finding, "key"), story->key);
@@ -199,8 +199,7 @@ static void a_nak_that_is_always_too_low_is_not_the_path(void **state)
             rig->records[i].flow = flow;
     }
     assert_int_equal(rig_analyze(rig), 1);
-    assert_true(
-        json_is_false(json_object_get(rig_get(rig, "measured", "np.nak_names_gap"), "value")));
+    assert_true(json_is_false(rig_value(rig, "np.nak_names_gap")));
     rig_close(rig);
 }
 
@@ -223,8 +222,7 @@ static void a_victim_that_never_completes_is_a_finding(void **state)
     }
     rig_reply(rig, 1000001, 1, ROCE_WRITE_ONLY)->flags = RECORD_DROPPED | RECORD_INJECTED;
     assert_int_equal(rig_analyze(rig), 1);
-    assert_string_equal(member_text(json_array_get(rig_get(rig, "findings", NULL), 0), "key"),
-                        "rp.isolates_loss");
+    assert_string_equal(member_text(rig_first_finding(rig), "key"), "rp.isolates_loss");
     rig_close(rig);
 }
 
@@ -242,8 +240,7 @@ static void a_path_that_clears_the_class_is_a_finding(void **state)
         rig_reply(rig, 1000, 0, ROCE_READ_ONLY)->tos = paths[i].tos;
         assert_int_equal(rig_analyze(rig), 1);
         assert_int_equal(json_array_size(rig_get(rig, "findings", NULL)), 1);
-        assert_string_equal(member_text(json_array_get(rig_get(rig, "findings", NULL), 0), "key"),
-                            paths[i].key);
+        assert_string_equal(member_text(rig_first_finding(rig), "key"), paths[i].key);
         rig_close(rig);
     }
 }
