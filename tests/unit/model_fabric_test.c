@@ -1,11 +1,6 @@
 /* The model as a lossless fabric of many paths, and the flaws of its tester's ports. */
-#include <infiniband/verbs.h>
-
 #include "tests/unit/model_rig.h"
 
-#define WRITE_WIRE_BYTES 1122U
-#define LINE_GAP_NS 90U
-#define MESSAGE_BYTES 65536U
 #define CLASS 3
 #define RECEIVER_NIC (HOST_PORTS_MAX + RIG_RECEIVER)
 #define IN_FLIGHT_BYTES 31250U /* in two links of 1 us and a reaction of 500 ns */
@@ -23,8 +18,7 @@ static void offer(uint32_t packets, uint64_t gap_ns, uint64_t until_ns)
 {
     rig_start();
     for (uint32_t flow = 0; flow < rig.plan.flow_count; flow++)
-        for (uint32_t i = 0; i < packets; i++)
-            rig_send(flow, SIDE_REQUESTER, rig_write(i, false), ROCE_ECT0, i * gap_ns);
+        rig_offer(flow, packets, gap_ns, ROCE_ECT0);
     rig_run(until_ns);
 }
 
@@ -39,16 +33,9 @@ static struct link_counts counts_of(uint32_t device)
 /* Returns the goodput in Gb/s. */
 static double transfer(uint32_t messages)
 {
-    uint32_t all = messages * rig.plan.flow_count;
+    uint64_t taken_ns = rig_transfer_ns(ROCE_VERB_WRITE, messages, MESSAGE_BYTES);
 
-    rig_start();
-    for (uint32_t i = 0; i < all; i++)
-        rig_post(i % rig.plan.flow_count, ROCE_VERB_WRITE, MESSAGE_BYTES, 0);
-    rig_run(100 * NS_PER_S);
-    assert_int_equal(rig.completion_count, all);
-    for (uint32_t i = 0; i < all; i++)
-        assert_int_equal(rig.completions[i].status, IBV_WC_SUCCESS);
-    return 8.0 * all * MESSAGE_BYTES / (double)rig.completions[all - 1].time_ns;
+    return 8.0 * rig.completion_count * MESSAGE_BYTES / (double)taken_ns;
 }
 
 static uint64_t sent_by_nic(uint32_t nic)

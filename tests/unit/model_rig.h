@@ -1,7 +1,7 @@
 /* Drives the model's core as the tester would: frames and commands in, a log of frames out. */
 #pragma once
 
-#include <stdlib.h>
+#include <infiniband/verbs.h>
 
 #include "common/config/model.h"
 #include "common/roce/icrc.h"
@@ -16,7 +16,10 @@
 #define RIG_FIRST_PSN 0xfffffaU /* every test crosses the wrap */
 #define RIG_RECEIVER 8U         /* the receiver's NIC or port; senders have those before it */
 #define RIG_LOG_MAX 400000U
-#define RIG_WIRE_BYTES 1106U /* of a middle packet */
+#define RIG_WIRE_BYTES 1106U   /* of a middle packet */
+#define WRITE_WIRE_BYTES 1122U /* of rig_write() */
+#define LINE_GAP_NS 90U        /* between those, at the link's rate */
+#define MESSAGE_BYTES 65536U
 
 struct seen {
     uint64_t time_ns;
@@ -173,6 +176,12 @@ static inline struct roce_header rig_write(uint32_t packet, bool ack_req)
                                  .payload_bytes = RIG_MTU };
 }
 
+static inline void rig_offer(uint32_t flow, uint32_t packets, uint64_t gap_ns, enum roce_ecn ecn)
+{
+    for (uint32_t i = 0; i < packets; i++)
+        rig_send(flow, SIDE_REQUESTER, rig_write(i, false), ecn, i * gap_ns);
+}
+
 static inline void rig_post(uint32_t flow, enum roce_verb verb, uint32_t bytes, uint64_t time_ns)
 {
     const struct plan_end *end = &rig.plan.flows[flow].end[SIDE_REQUESTER];
@@ -228,6 +237,20 @@ static inline void rig_run(uint64_t until_ns)
         assert_true(rig.completion_count < RIG_LOG_MAX);
         rig.completions[rig.completion_count++] = *completion;
     }
+}
+
+/* Posts every message at once and runs until all is done. Returns the time that took. */
+static inline uint64_t rig_transfer_ns(enum roce_verb verb, uint32_t messages, uint32_t bytes)
+{
+    rig_start();
+    for (uint32_t i = 0; i < messages * rig.plan.flow_count; i++)
+        rig_post(i % rig.plan.flow_count, verb, bytes, 0);
+    rig_run(100 * NS_PER_S);
+    assert_int_equal(fabric_wake_ns(rig.fabric), TIME_NEVER);
+    assert_int_equal(rig.completion_count, messages * rig.plan.flow_count);
+    for (uint32_t i = 0; i < rig.completion_count; i++)
+        assert_int_equal(rig.completions[i].status, IBV_WC_SUCCESS);
+    return rig.completions[rig.completion_count - 1].time_ns;
 }
 
 static inline uint32_t rig_count(uint8_t opcode)

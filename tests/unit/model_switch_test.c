@@ -1,11 +1,5 @@
 /* The model's switch and links, alone and between NICs. */
-#include <infiniband/verbs.h>
-
 #include "tests/unit/model_rig.h"
-
-#define WRITE_WIRE_BYTES 1122U
-#define LINE_GAP_NS 90U
-#define MESSAGE_BYTES 65536U
 
 static void add_senders(enum role role, uint8_t senders, uint32_t qps)
 {
@@ -15,17 +9,11 @@ static void add_senders(enum role role, uint8_t senders, uint32_t qps)
             rig_flow(sender);
 }
 
-static void offer(uint32_t flow, uint32_t packets, uint64_t gap_ns, enum roce_ecn ecn)
-{
-    for (uint32_t i = 0; i < packets; i++)
-        rig_send(flow, SIDE_REQUESTER, rig_write(i, false), ecn, i * gap_ns);
-}
-
 static void offer_line_rate(void)
 {
     rig_start();
     for (uint32_t flow = 0; flow < rig.plan.flow_count; flow++)
-        offer(flow, 10000, LINE_GAP_NS, ROCE_ECT0);
+        rig_offer(flow, 10000, LINE_GAP_NS, ROCE_ECT0);
     rig_run(10000 * LINE_GAP_NS);
 }
 
@@ -69,7 +57,7 @@ static void burst(enum mark_point point, enum roce_ecn ecn)
                                              .pmax = 0.6,
                                              .mark_point = point };
     rig_start();
-    offer(0, 3000, 0, ecn);
+    rig_offer(0, 3000, 0, ecn);
     rig_run(10 * NS_PER_S);
     assert_int_equal(rig.count, 2999);
     assert_near(rig_gbps(0, 0, TIME_NEVER), 0.01, 1e-6);
@@ -112,9 +100,9 @@ static void classes_share_by_weight_behind_the_strict_one(void **state)
     rig.tos[1] = roce_tos(0, 0);
     rig.tos[2] = roce_tos(48, 0);
     rig_start();
-    offer(0, 10000, LINE_GAP_NS, ROCE_ECT0);
-    offer(1, 10000, LINE_GAP_NS, ROCE_ECT0);
-    offer(2, 6000, 150, ROCE_ECT0);
+    rig_offer(0, 10000, LINE_GAP_NS, ROCE_ECT0);
+    rig_offer(1, 10000, LINE_GAP_NS, ROCE_ECT0);
+    rig_offer(2, 6000, 150, ROCE_ECT0);
     rig_run(900 * US);
     assert_near(settled_gbps(0), 30, 0.5);
     assert_near(settled_gbps(1), 10, 0.5);
@@ -131,8 +119,8 @@ static void two_paths_collide_for_some_ports(void **state)
         rig.conf.paths = 2;
         rig.plan.flows[1].src_port = (uint16_t)(0xc001 + port);
         rig_start();
-        offer(0, 1000, LINE_GAP_NS, ROCE_ECT0);
-        offer(1, 1000, LINE_GAP_NS, ROCE_ECT0);
+        rig_offer(0, 1000, LINE_GAP_NS, ROCE_ECT0);
+        rig_offer(1, 1000, LINE_GAP_NS, ROCE_ECT0);
         rig_run(90 * US);
         collisions += rig_gbps(0, 0, TIME_NEVER) < 30;
         assert_true(rig_gbps(0, 0, TIME_NEVER) < 50.1);
@@ -195,20 +183,6 @@ static void windows_do_not_show(void **state)
     }
 }
 
-/* Posts every message at once and runs until all is done. Returns the time that took. */
-static uint64_t transfer_ns(enum roce_verb verb, uint32_t messages, uint32_t bytes)
-{
-    rig_start();
-    for (uint32_t i = 0; i < messages * rig.plan.flow_count; i++)
-        rig_post(i % rig.plan.flow_count, verb, bytes, 0);
-    rig_run(100 * NS_PER_S);
-    assert_int_equal(fabric_wake_ns(rig.fabric), TIME_NEVER);
-    assert_int_equal(rig.completion_count, messages * rig.plan.flow_count);
-    for (uint32_t i = 0; i < rig.completion_count; i++)
-        assert_int_equal(rig.completions[i].status, IBV_WC_SUCCESS);
-    return rig.completions[rig.completion_count - 1].time_ns;
-}
-
 static void pfc_keeps_an_incast_lossless(void **state)
 {
     uint64_t ideal_ns = 8 * 32 * 64 * RIG_WIRE_BYTES * 8 / 100;
@@ -219,7 +193,7 @@ static void pfc_keeps_an_incast_lossless(void **state)
         rig.conf.congestion_control = false;
         rig.conf.params.cp.buffer_bytes = 1000000;
         rig.conf.pfc = pfc;
-        assert_int_equal(transfer_ns(ROCE_VERB_WRITE, 32, MESSAGE_BYTES) < ideal_ns * 101 / 100,
+        assert_int_equal(rig_transfer_ns(ROCE_VERB_WRITE, 32, MESSAGE_BYTES) < ideal_ns * 101 / 100,
                          pfc);
     }
 }
@@ -230,24 +204,24 @@ static void dcqcn_avoids_loss_unless_cnps_run_short(void **state)
 
     (void)state;
     add_senders(ROLE_E2E, 4, 4);
-    assert_true(transfer_ns(ROCE_VERB_WRITE, 64, MESSAGE_BYTES) < timeout_ns);
+    assert_true(rig_transfer_ns(ROCE_VERB_WRITE, 64, MESSAGE_BYTES) < timeout_ns);
     add_senders(ROLE_E2E, 4, 4);
     rig.conf.params.np.cnp_capacity = 10000;
-    assert_true(transfer_ns(ROCE_VERB_WRITE, 64, MESSAGE_BYTES) > timeout_ns);
+    assert_true(rig_transfer_ns(ROCE_VERB_WRITE, 64, MESSAGE_BYTES) > timeout_ns);
 }
 
 static void reads_complete_across_the_switch(void **state)
 {
     (void)state;
     add_senders(ROLE_E2E, 2, 2);
-    assert_in_range(transfer_ns(ROCE_VERB_READ, 32, MESSAGE_BYTES), 720 * US, 740 * US);
+    assert_in_range(rig_transfer_ns(ROCE_VERB_READ, 32, MESSAGE_BYTES), 720 * US, 740 * US);
 }
 
 static void carries_the_most_qps(void **state)
 {
     (void)state;
     add_senders(ROLE_E2E, 1, SCENARIO_QPS_MAX);
-    assert_in_range(transfer_ns(ROCE_VERB_WRITE, 2, RIG_MTU), 11760 * US, 11780 * US);
+    assert_in_range(rig_transfer_ns(ROCE_VERB_WRITE, 2, RIG_MTU), 11760 * US, 11780 * US);
 }
 
 int main(void)
