@@ -114,8 +114,7 @@ static int measure(uint64_t frames, struct error *err)
         if (rc || (rc = poll_frames(&stage, (struct window){ 0, 1 }, err)) < 0)
             return rc;
 
-        /* Both overstate the poll: one if it was preempted, the other by the clock's system call.
-         */
+        /* Both overstate the poll: one by any preemption, the other by a system call. */
         uint64_t wall_ns = monotonic_ns() - began_ns;
 
         cpu_ns += min_u64(wall_ns, system_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);

@@ -280,8 +280,7 @@ static int by_entry(const void *left, const void *right)
     return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-/* Four paths of unequal length take packets at random. They meet before `queues` queues, or after.
- */
+/* Four unequal paths take packets at random. They meet before `queues` queues, or after. */
 static void spray(struct rig *rig, unsigned queues)
 {
     struct entry *entries = calloc(PACKETS, sizeof(*entries));

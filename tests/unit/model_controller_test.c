@@ -1,4 +1,4 @@
-/* The hooks that DCQCN does not use, by way of a controller that this file adds to the model. */
+/* The hooks for sends, ACKs and round trips, through a controller that this file adds. */
 #include "primary/model/controllers/controller.h"
 #include "tests/unit/model_rig.h"
 

@@ -71,7 +71,7 @@ static void close_lane(struct lane *lane)
     free(lane->control.events[0]);
 }
 
-/* As a NIC's, with an IP ID that counts; and now and then out of turn, tagged or damaged. */
+/* As a NIC's, with an IP ID that varies; and now and then out of turn, tagged or damaged. */
 static uint32_t build(uint8_t *frame, uint32_t flow, bool tagged, bool damages)
 {
     const struct plan *plan = &slow.control.plan;

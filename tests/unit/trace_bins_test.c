@@ -1,4 +1,4 @@
-/* The folder of summary mode, and the live ring, where a run seldom takes them. */
+/* The binner of summary mode, and the live ring, where a run seldom takes them. */
 #include "common/trace/binner.h"
 #include "common/trace/live_ring.h"
 #include "tests/unit/support.h"

@@ -28,8 +28,7 @@ static int descriptor_status(void *queue, uint16_t offset)
     return offset < nic.head - nic.tail ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
 }
 
-/* Returns what tx says of the frames ahead. The NIC confirms this batch `delay_ns` after it is due.
- */
+/* Returns how late tx finds the frames ahead. The NIC confirms these `delay_ns` after `due_ns`. */
 static uint64_t send_batch(uint32_t frames, uint64_t due_ns, uint64_t delay_ns)
 {
     static struct batch batch = { .port_mask = 1, .record_count = 1 };

@@ -21,8 +21,7 @@ static int three_alike(void **state)
     return 0;
 }
 
-/* Deals that many messages at a share of one link's rate, counts them, and returns the last port.
- */
+/* Deals messages at a share of one link's rate, counts them, and returns the last port. */
 static int deal(uint32_t messages, uint64_t percent, uint32_t numa_range)
 {
     int port = -1;
