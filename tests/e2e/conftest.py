@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from going import starter
 from harness import ROOT, anytest
 from traffic import capture
 
@@ -18,6 +19,12 @@ def captures():
     if not folder.is_dir():
         pytest.skip(f"no real captures in {folder}")
     return folder
+
+
+@pytest.fixture
+def start(tmp_path):
+    with starter(tmp_path) as start_one:
+        yield start_one
 
 
 @pytest.fixture

@@ -7,15 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from going import CLEAR_UP_S, ENDLESS, SCENARIO, starter
+from going import CLEAR_UP_S, ENDLESS, SCENARIO
 from harness import anytest, wait_for
 from tree import Tree
-
-
-@pytest.fixture
-def start(tmp_path):
-    with starter(tmp_path) as start_one:
-        yield start_one
 
 
 @pytest.mark.parametrize("mode", ["processes", "solo"])

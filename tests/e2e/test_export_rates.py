@@ -7,12 +7,11 @@ import pytest
 
 import pcaps
 import traced
-from harness import RECEIVED, SENT, VERBS, Run, anytest, run
+from harness import COMPLETED, RECEIVED, SENT, VERBS, Run, anytest, run
 from test_export import TESTBED, assert_hidden
 
 BRIEF = {"duration": "400us"}
 WRITES, SENDS, READ_RESPONSES = range(6, 12), range(6), range(13, 17)
-COMPLETED = 2
 FRAMING_BYTES = 24
 
 

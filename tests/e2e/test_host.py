@@ -3,10 +3,9 @@ import h5py
 import numpy
 import pytest
 
-from harness import VERBS, anytest, run, run_into, set_flags
+from harness import COMPLETED, POSTED, VERBS, anytest, run, run_into, set_flags
 
 SUBMIT = 8
-POSTED, COMPLETED = 1, 2
 PARTS = ("queue", "post", "completion")
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy
 import pytest
 
-from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, anytest, run, wait_for
+from harness import (ACK, BIN, CNP, COMPLETED, POSTED, RECEIVE_COMPLETED, ROOT, TIMEOUT, VERBS, Run,
+                     anytest, run, wait_for)
 from tree import Tree
 
 LAB = ROOT / "scripts" / "lab"
-POSTED, COMPLETED, RECEIVE_COMPLETED = 1, 2, 3
 CE = 3
 
 

@@ -2,12 +2,10 @@
 import pytest
 
 import pcaps
-from harness import anytest, run
+from harness import POSTED, anytest, run
 from passive import assert_figure, blamed, found, keys, row, warned
 from pcaps import Frame, aeth, reth
 from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link, capture
-
-POSTED = 1
 
 
 def losses(count, resume=0, delay=3 * US, seen=True, naks=1):

@@ -5,12 +5,10 @@ import numpy
 import pytest
 
 import pcaps
-from harness import VERBS, Run, anytest, run, run_into
+from harness import COMPLETED, POSTED, RECEIVE_COMPLETED, VERBS, Run, anytest, run, run_into
 from pcaps import Frame
 from traced import READ, SEND, WRITE, Process, analyze, counts, replay, ring, trace
 from traffic import US, Link, capture
-
-POSTED, COMPLETED, RECEIVED = 1, 2, 3
 
 
 def slow_receiver(nic):
@@ -86,7 +84,7 @@ def test_the_report_says_whether_the_symptom_came_back(tmp_path, slow_ring):
     assert done.value("replay.symptom_came_back") is False
     assert "slow path at gpu1 mlx5_0 did not come back" in done.result["verdict"]
     assert counts(done.result) == counts(analyze(slow_ring, status=1))
-    assert all(times(done, POSTED, 1)[1:] > times(done, RECEIVED, 0)[:-1])
+    assert all(times(done, POSTED, 1)[1:] > times(done, RECEIVE_COMPLETED, 0)[:-1])
     done = replay(tmp_path / "sick", slow_ring, sets=slow_receiver("sender2"), status=1)
     assert done.value("replay.symptom_came_back") and "came back" in done.result["verdict"]
     assert done.result["findings"][0]["device"].endswith("model sender2")

@@ -13,7 +13,7 @@ import pytest
 from scapy.utils import RawPcapNgReader
 
 from by_hand import Pipeline
-from going import ENDLESS, SCENARIO, STOP_S, starter
+from going import ENDLESS, SCENARIO, STOP_S
 from harness import BIN, TIMEOUT, anytest, run, set_flags, wait_for
 from tree import Tree
 
@@ -22,12 +22,6 @@ GENTLE = {**ENDLESS, "flows.rate": "1Mbps"}
 HANG_S = 2
 IMPATIENT = {"tester.hang_timeout": f"{HANG_S}s"}
 PTRACE_ATTACH, WAIT_ALL = 16, 0x40000000
-
-
-@pytest.fixture
-def start(tmp_path):
-    with starter(tmp_path) as start_one:
-        yield start_one
 
 
 def replaced(tmp_path, program, first):

@@ -1,9 +1,7 @@
 """The verbs stage on the model's NICs, where its timing is exact."""
 import numpy
 
-from harness import run
-
-POSTED, COMPLETED, RECEIVED = 1, 2, 3
+from harness import COMPLETED, POSTED, RECEIVE_COMPLETED, run
 
 
 def steps_of(tmp_path, flows):
@@ -11,7 +9,7 @@ def steps_of(tmp_path, flows):
     steps = run(tmp_path / "run", tmp_path / "e2e.cfg").records("model-verbs")
     assert (numpy.diff(steps["time_ns"].astype("int64")) >= 0).all()
     assert (steps["syndrome"] == 0).all()
-    return [steps[steps["opcode"] == step] for step in (POSTED, COMPLETED, RECEIVED)]
+    return [steps[steps["opcode"] == step] for step in (POSTED, COMPLETED, RECEIVE_COMPLETED)]
 
 
 def test_a_paced_sender_posts_at_its_rate_in_wire_bytes(tmp_path):
