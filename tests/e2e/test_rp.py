@@ -72,8 +72,10 @@ def test_a_fair_scheduler_adds_no_delay(tmp_path):
 
 @pytest.mark.parametrize("testbed, sets, delay_ns", [
     ("model", {}, 200), ("model", {"model.link_delay": "5us"}, 3000),
-    ("lossless-400g", {}, 0), ("lossless-400g", {}, 10_000)])
-def test_neither_the_tester_nor_a_weak_load_hides_a_delay(tmp_path, testbed, sets, delay_ns):
+    ("lossless-400g", {}, 0), ("lossless-400g", {}, 10_000),
+    ("lossless-400g", {"link.rate": "25Gbps"}, 0),
+    ("lossless-400g", {"link.rate": "800Gbps", "model.noise": "3us"}, 0)])
+def test_the_delay_is_not_the_testers_or_the_paths(tmp_path, testbed, sets, delay_ns):
     sets = sets | {"model.rp.ets_latency": f"{delay_ns}ns"}
     result = run(tmp_path, "rp/ets-latency", sets, testbed, status=None).result
     delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]

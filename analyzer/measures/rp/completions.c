@@ -8,8 +8,10 @@
 #define MESSAGES_MIN 30U
 #define BOUND_MESSAGES_MIN 5U
 #define FULL_LOAD_SHARE 0.85 /* of the link */
-/* From the mean jitter of one way to its greatest, in deviations of both. */
+/* From the mean jitter to its greatest, in deviations of the round trip: of one way, and of both.
+ */
 #define JITTER_REACH 1.5
+#define JITTER_REACH_BOTH 2.5
 #define WIDEST 0.049
 #define LIGHT_MESSAGES_KEPT 4096U
 #define NOT_FILLED "the other class did not fill the link; raise its rate or depth, or the mtu"
@@ -213,6 +215,21 @@ static double least_wait_ns(const struct completions *completions, const struct 
                : 0;
 }
 
+/*
+ * The most that the path adds under load. A switch that stores and forwards takes a frame's time.
+ * And a packet is as late as the latest of those before it, as is an answer among close answers.
+ */
+static double path_bias_ns(const struct completions *completions, const struct plan *plan,
+                           double frame_ns)
+{
+    double jitter_ns = running_deviation(&completions->idle_net);
+    double answer_gap_ns =
+        (double)plan_message_wire_bytes(plan, completions->heavy) * 8e9 / (double)plan->link_bps;
+    bool answers_close = answer_gap_ns < JITTER_REACH_BOTH * jitter_ns;
+
+    return frame_ns + (answers_close ? JITTER_REACH_BOTH : JITTER_REACH) * jitter_ns;
+}
+
 static void report_added_delay(const struct completions *completions,
                                const struct source_trial *trial, struct result *result)
 {
@@ -220,11 +237,8 @@ static void report_added_delay(const struct completions *completions,
     struct topic topic = parameter_topic(
         RP_ETS_LATENCY, channel_name(trial, (size_t)completions->light->first_flow * 2 + 1));
     double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
-    /*
-     * Any scheduler lets the frame on the wire finish, which takes between nothing and a frame.
-     * Under load, too, a packet is as late as the latest of those before it, and not as the mean.
-     */
-    double bias_ns = JITTER_REACH * running_deviation(idle);
+    double bias_ns = path_bias_ns(completions, trial->plan, frame_ns);
+    /* Any scheduler lets the frame on the wire finish, which takes between nothing and a frame. */
     double wait_ns = least_wait_ns(completions, trial->plan),
            unknown_ns = frame_ns - wait_ns + bias_ns;
     double added_ns = loaded->mean - idle->mean - wait_ns - unknown_ns / 2;
@@ -254,7 +268,7 @@ static void report_added_delay(const struct completions *completions,
     }
     if (result_figure_or_bound(result, topic, delay_ns,
                                fmax(sender_widest(result, WIDEST) * delay_ns.value,
-                                    2 * (frame_ns + (delay_ns.low > 0 ? 0 : bias_ns))),
+                                    delay_ns.low > 0 ? 3 * frame_ns : 2 * (frame_ns + bias_ns)),
                                "run for longer"))
         result_headline(result, delay_ns.low > 0
                                     ? textf("load in another class delays a light one by %s",
