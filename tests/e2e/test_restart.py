@@ -31,9 +31,14 @@ def sending(victim):
 
 
 def test_seeded_kills_change_nothing(tmp_path, reference):
-    with Victim(tmp_path, SCENARIO, {**SETS, **PATIENT}) as victim:
-        assert kills.assault(victim, random.Random(4), 8)
-        kills.check(victim.finish(), reference)
+    """On a busy machine, so short a run may end before the first kill."""
+    for attempt in range(10):
+        with Victim(tmp_path / str(attempt), SCENARIO, {**SETS, **PATIENT}) as victim:
+            hit = kills.assault(victim, random.Random(4), 8)
+            kills.check(victim.finish(), reference)
+        if hit:
+            break
+    assert hit
 
 
 def test_each_stage_is_restarted_and_its_trial_run_again(tmp_path):
