@@ -8,8 +8,7 @@
 #define MESSAGES_MIN 30U
 #define BOUND_MESSAGES_MIN 5U
 #define FULL_LOAD_SHARE 0.85 /* of the link */
-/* From the mean jitter to its greatest, in deviations of the round trip: of one way, and of both.
- */
+/* From the mean jitter of one way, and of both, to its greatest; in deviations of both. */
 #define JITTER_REACH 1.5
 #define JITTER_REACH_BOTH 2.5
 #define WIDEST 0.049
@@ -188,15 +187,19 @@ static void draw(const struct completions *completions, const struct plan *plan,
             chart_histogram(chart, plan->groups[i].conf.name, &completions->groups[i].histogram);
 }
 
+static double load_message_ns(const struct completions *completions, const struct plan *plan)
+{
+    return (double)plan_message_wire_bytes(plan, completions->heavy) * 8e9 / (double)plan->link_bps;
+}
+
 /* By what it completed: its depth or the tester may hold it below its rate. */
 static bool load_filled_link(const struct completions *completions, const struct plan *plan)
 {
     const struct plan_group *heavy = completions->heavy;
-    double bits = 8.0 * (double)plan_message_wire_bytes(plan, heavy) *
-                  (double)completions->groups[heavy - plan->groups].running.count;
+    double messages = (double)completions->groups[heavy - plan->groups].running.count;
     double span_ns = (double)excess_u64(completions->load_end_ns, heavy->conf.start_ns);
 
-    return bits * 1e9 > FULL_LOAD_SHARE * (double)plan->link_bps * span_ns;
+    return messages * load_message_ns(completions, plan) > FULL_LOAD_SHARE * span_ns;
 }
 
 /*
@@ -205,9 +208,8 @@ static bool load_filled_link(const struct completions *completions, const struct
  */
 static double least_wait_ns(const struct completions *completions, const struct plan *plan)
 {
-    const struct plan_group *heavy = completions->heavy;
-    double half_frame_ns = (double)plan_message_wire_bytes(plan, heavy) / heavy->message_packets *
-                           4e9 / (double)plan->link_bps;
+    double half_frame_ns =
+        load_message_ns(completions, plan) / completions->heavy->message_packets / 2;
 
     return running_deviation(&completions->idle.running) >= half_frame_ns &&
                    load_filled_link(completions, plan)
@@ -223,9 +225,7 @@ static double path_bias_ns(const struct completions *completions, const struct p
                            double frame_ns)
 {
     double jitter_ns = running_deviation(&completions->idle_net);
-    double answer_gap_ns =
-        (double)plan_message_wire_bytes(plan, completions->heavy) * 8e9 / (double)plan->link_bps;
-    bool answers_close = answer_gap_ns < JITTER_REACH_BOTH * jitter_ns;
+    bool answers_close = load_message_ns(completions, plan) < JITTER_REACH_BOTH * jitter_ns;
 
     return frame_ns + (answers_close ? JITTER_REACH_BOTH : JITTER_REACH) * jitter_ns;
 }
